@@ -7,7 +7,7 @@ from yolov1_jax.configs import resnet18
 
 def get_config() -> ConfigDict:
     config = resnet18.get_config()
-    config.update(epochs=4, batch_size=16, image_size=96)
+    config.update(epochs=4, min_steps=0, batch_size=16, image_size=96)
     config.data.update(train="shapes:train", eval="shapes:val", canvas=128)
     config.model.update(trunk="tiny", pretrained="none", width=48)
     config.augment.jitter = 0.1

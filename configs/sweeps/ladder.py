@@ -20,7 +20,7 @@ def get_sweep() -> Sweep:
             "optimizer.warmup_steps": 0,
             "optimizer.warmup_share": 0.05,
         },
-        "100 epochs": {"epochs": 100},
+        "100 epochs": {"epochs": 100, "min_steps": 1800},
         "weight average": {"optimizer.average": True},
         "GIoU": {"loss.box": "giou", "loss.size": "log"},
         "cross-entropy": {

@@ -14,7 +14,7 @@ from yolov1_jax.storage.workdir import Workdir
 from yolov1_jax.sweeps.definition import Overrides, Sweep
 from yolov1_jax.training.config_files import call_file, load_config
 from yolov1_jax.training.experiment import Experiment
-from yolov1_jax.training.preflight import require_runnable, require_same_experiment
+from yolov1_jax.training.preflight import require_runnable, resumable
 from yolov1_jax.training.run import make_task
 from yolov1_jax.training.starting_weights import given_variables
 from yolov1_jax.training.validation import validate
@@ -74,7 +74,7 @@ def check(plan: Plan) -> None:
     for name, runs in plan.items():
         with _blaming(name):
             for run in runs:
-                require_same_experiment(*run)
+                resumable(*run)
             if not any(hosts.gather(all(run.workdir.ended() for run in runs))):
                 require_runnable(runs[0].experiment)
                 waiting[name] = runs[0].experiment

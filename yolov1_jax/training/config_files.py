@@ -25,8 +25,13 @@ def shipped(package: ModuleType = configs) -> list[str]:
 
 
 def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
-    """A shipped config or a Python file's. An override may be a value or its text, as on the command line."""
+    """A shipped config or a Python file's. An override may be a value or its text, as on the command line.
+
+    Overriding `epochs` gives exactly that many: it turns the config's `min_steps` off.
+    """
     values = call_file(name, "config", configs, ConfigDict).to_dict()
+    if "epochs" in (overrides or {}):
+        values["min_steps"] = 0
     for key, value in (overrides or {}).items():
         if key not in KEYS:
             raise unknown("config key", key, KEYS)

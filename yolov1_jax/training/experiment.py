@@ -50,6 +50,7 @@ class DeviceOptions:
 class Experiment:
     seed: int = 0
     epochs: float = 135.0
+    min_steps: int = 0  # a small dataset gets more epochs, to make this many steps
     batch_size: int = 64  # over all devices
     accumulate: int = 1  # parts in which a device works through its share of the batch
     image_size: int = Blueprint.image_size
@@ -85,7 +86,8 @@ class Experiment:
         return DetectionObjective(self.model.resize, self.augment, self.loss)
 
     def trainer(self, blueprint: Blueprint, examples: int) -> Trainer:
-        network, steps = blueprint.network(compute_dtype(self.precision)), self.steps(self.epochs, examples)
+        network = blueprint.network(compute_dtype(self.precision))
+        steps = max(self.steps(self.epochs, examples), self.min_steps)
         return Trainer(
             network, self.objective(), self.optimizer, steps, self.batch_size, self.accumulate, self.model.frozen
         )

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import filter as matching
 
 import jax
@@ -16,12 +17,16 @@ from yolov1_jax.training.validation import validate
 log = logging.getLogger(__name__)
 
 
-def require_same_experiment(experiment: Experiment, workdir: Workdir) -> None:
+def resumable(experiment: Experiment, workdir: Workdir) -> Experiment:
+    """The experiment to run in this directory, which must hold no other."""
     record = workdir.record()
+    if record and "min_steps" not in record["config"]:  # 0.1.0 had none, and its runs keep their length
+        experiment = replace(experiment, min_steps=0)
     if record and (differences := validate(record["config"]).differences(experiment)):
         raise UserError(
             f"{workdir.path} holds another experiment; choose a new --workdir. It has:{first_few(differences)}"
         )
+    return experiment
 
 
 def require_apart(train: Sequence[ImageSource], evaluation: Sequence[ImageSource], allowed: bool) -> None:

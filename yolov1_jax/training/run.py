@@ -22,7 +22,7 @@ from yolov1_jax.training.detection import DetectionTask
 from yolov1_jax.training.experiment import Experiment
 from yolov1_jax.training.loop import Task, fit
 from yolov1_jax.training.parallel import make_layout, state_shapes
-from yolov1_jax.training.preflight import require_runnable, require_same_experiment
+from yolov1_jax.training.preflight import require_runnable, resumable
 from yolov1_jax.training.starting_weights import starting_variables
 from yolov1_jax.training.step import State, Trainer
 from yolov1_jax.training.validation import validate
@@ -35,8 +35,8 @@ def train_and_evaluate(config: ConfigDict, workdir: str | PathLike[str]) -> dict
 
     After `hosts.join`, call it on every host. It raises `Diverged`, and after a SIGTERM `Preempted`.
     """
-    experiment, folder = validate(config.to_dict()), Workdir(workdir)
-    require_same_experiment(experiment, folder)
+    folder = Workdir(workdir)
+    experiment = resumable(validate(config.to_dict()), folder)
     record, result = hosts.by_leader(lambda: (folder.record(), folder.result()))
     if result:
         return result
@@ -50,6 +50,7 @@ def train_and_evaluate(config: ConfigDict, workdir: str | PathLike[str]) -> dict
         raise UserError("The hosts differ in their config or their training data.")
 
     trainer = experiment.trainer(task.blueprint, task.examples)
+    log.info("%d steps, or %.3g epochs.", trainer.steps, trainer.steps * experiment.batch_size / task.examples)
     layout = make_layout(state_shapes(trainer, task.blueprint), experiment.devices.split_dense)
     state = layout.place(_first_state(experiment, task, trainer, folder))
     if not record:
