@@ -2,9 +2,7 @@
 
 import argparse
 import shlex
-import statistics
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,7 +11,7 @@ import jax
 from yolov1_jax import devices, load
 from yolov1_jax.cli.main import reporting
 from yolov1_jax.data.dataset import Dataset
-from yolov1_jax.data.sources import open_dataset
+from yolov1_jax.data.sources import open_for_scoring
 from yolov1_jax.errors import UserError
 from yolov1_jax.figures import markdown
 from yolov1_jax.inference.evaluation import detect_dataset
@@ -44,7 +42,7 @@ def named(text: str) -> tuple[str, str]:
 
 
 def labelled(spec: str) -> Dataset:
-    dataset = open_dataset(spec, "val").checked()
+    dataset = open_for_scoring(spec, held_out=True).checked()
     if not (dataset.labelled and dataset.classes):
         raise UserError(f"{spec} has no labels.")
     return dataset
@@ -72,7 +70,7 @@ def main(parser: argparse.ArgumentParser, experiment: Callable[[argparse.Namespa
     def job() -> None:
         if flags.plugin:
             run_file(flags.plugin)
-        devices.keep_compiled_programs()
+        devices.prepare()
         flags.out.mkdir(parents=True, exist_ok=True)
         title, command = (
             str(parser.description).splitlines()[0].rstrip("."),
@@ -83,17 +81,6 @@ def main(parser: argparse.ArgumentParser, experiment: Callable[[argparse.Namespa
         print(page, end="")
 
     raise SystemExit(reporting(job))
-
-
-def median_seconds(job: Callable[[], object], budget: float) -> float:
-    """Of at least three calls, after one that is not timed. The job must wait for its own result."""
-    job()
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < budget:
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
 
 
 def simulate(count: int) -> None:

@@ -11,6 +11,7 @@ os.environ.update(
 )
 
 import pytest  # noqa: E402
+from filelock import FileLock  # noqa: E402
 
 from support import SHARED, small_config, write_shapes  # noqa: E402
 
@@ -28,30 +29,42 @@ def voc2007(shared):
 
 
 @pytest.fixture(scope="session")
-def folder(tmp_path_factory):
-    """A small VOC-layout dataset. Tests that change it take a copy."""
-    return write_shapes(tmp_path_factory.mktemp("data") / "shapes", train=16, val=11)
+def once(tmp_path_factory):
+    """Makes a folder for the whole test run, in whichever worker first needs it."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def make(name, fill):
+        with FileLock(base / f"{name}.lock"):
+            if not (base / f"{name}.done").exists():
+                fill(base / name)
+                (base / f"{name}.done").touch()
+        return base / name
+
+    return make
 
 
 @pytest.fixture(scope="session")
-def small_run(tmp_path_factory, folder):
+def folder(once):
+    """A small VOC-layout dataset. Tests that change it take a copy."""
+    return once("pictures", lambda root: write_shapes(root, train=16, val=11))
+
+
+@pytest.fixture(scope="session")
+def small_run(once, folder):
     """A finished run of a few steps."""
     from yolov1_jax.training.run import train_and_evaluate
 
-    workdir = tmp_path_factory.mktemp("runs") / "small"
-    train_and_evaluate(small_config(folder), workdir)
-    return workdir
+    return once("small", lambda workdir: train_and_evaluate(small_config(folder), workdir))
 
 
 @pytest.fixture(scope="session")
-def shapes_run(tmp_path_factory):
+def shapes_run(once):
     """The README's run, whole."""
     from yolov1_jax.training.config_files import load_config
     from yolov1_jax.training.run import train_and_evaluate
 
-    workdir = tmp_path_factory.mktemp("runs") / "shapes"
-    train_and_evaluate(load_config("shapes"), workdir)
-    return workdir
+    return once("shapes", lambda workdir: train_and_evaluate(load_config("shapes"), workdir))
 
 
 @pytest.fixture

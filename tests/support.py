@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from yolov1_jax.data import shapes
-from yolov1_jax.data.voc import PIXEL_OFFSET
+from yolov1_jax.data.voc_xml import PIXEL_OFFSET
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -133,3 +133,17 @@ def needs_host(host):
             socket.getaddrinfo(host, 443)
         except OSError:
             pytest.skip(f"needs a download from {host}")
+
+
+def random_variables(blueprint):
+    """Quicker than `init`, and with no zeros."""
+    import jax
+
+    random = np.random.default_rng(0)
+
+    def fill(path, x):
+        if path[-1].key == "kernel":
+            return np.float32(random.normal(0, np.prod(x.shape[:-1]) ** -0.5, x.shape))
+        return np.float32(random.normal(path[-1].key in ("var", "scale"), 0.1, x.shape))
+
+    return jax.tree.map_with_path(fill, blueprint.shapes()[1])

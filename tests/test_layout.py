@@ -10,8 +10,8 @@ PACKAGE = ROOT / "yolov1_jax"
 # Each may import only from those before it.
 ORDER = [
     *["errors", "paths", "progress", "user_code", "boxes", "colour", "grid", "loss", "nms", "resample", "augment"],
-    *["devices", "hosts", "models", "plugins", "data", "metrics", "storage", "inference", "figures", "training"],
-    *["sweeps", "cli"],
+    *["devices", "hosts", "models", "plugins", "data", "metrics", "storage", "inference", "export", "figures"],
+    *["training", "sweeps", "benchmark", "cli"],
 ]
 
 

@@ -28,7 +28,7 @@ def compute_dtype(precision: str) -> jnp.dtype:
     return jnp.dtype(precision)
 
 
-def keep_compiled_programs() -> None:
+def prepare() -> None:
     """Turns on JAX's persistent compilation cache, unless the user has already placed it."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir("compiled")))
@@ -132,10 +132,10 @@ class Layout:
         return jax.tree.map(collect, assembled)
 
 
-def describe() -> str:
+def describe(precision: str = "auto") -> str:
     """The hardware, to print beside a timing."""
     device = jax.devices()[0]
     hardware = (
         f"{os.cpu_count()} CPU cores" if device.platform == "cpu" else f"{jax.device_count()} × {device.device_kind}"
     )
-    return f"{hardware}, {compute_dtype('auto')}, JAX {jax.__version__}"
+    return f"{hardware}, {compute_dtype(precision)}, JAX {jax.__version__}"

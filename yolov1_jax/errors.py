@@ -1,6 +1,7 @@
 """Failures that the user can put right."""
 
 import difflib
+import importlib
 from collections.abc import Collection, Sequence
 
 
@@ -32,3 +33,17 @@ def first_few(lines: Sequence[str], limit: int = 10) -> str:
     """An indented list, cut short if long."""
     rest = [f"... and {len(lines) - limit} more"] if len(lines) > limit else []
     return "".join(f"\n  {line}" for line in [*lines[:limit], *rest])
+
+
+def some(names: Sequence[str], limit: int = 3) -> str:
+    """A list within a line, cut short if long."""
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Names the install command if a module of one of setup.cfg's extras is missing."""
+    try:
+        for module in modules:
+            importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(f'{purpose} needs the {extra} extra: pip install ".[{extra}]" in a clone.') from error

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import cast
 
-from yolov1_jax.errors import UserError
+from yolov1_jax.errors import UserError, require_extra
 
 
 def cache_dir(name: str) -> Path:
@@ -20,11 +20,7 @@ def as_path(location: str | os.PathLike[str]) -> Path:
     """A local path or, for gs://, the path of the library that Orbax uses, which has the same methods."""
     if not is_remote(location):
         return Path(location).expanduser()
-    try:
-        import gcsfs  # noqa: F401
-        import google.cloud.storage  # noqa: F401
-    except ImportError as error:
-        raise UserError(f'{location} needs the gcs extra: pip install ".[gcs]" in a clone.') from error
+    require_extra("gcs", os.fspath(location), "gcsfs", "google.cloud.storage")
     from etils import epath
 
     return cast(Path, epath.Path(location))

@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 # Both rules are bilinear. Darknet aligns the corner pixels and samples; "smooth" aligns the outer
 # edges and averages when it shrinks, as Pillow does.
 Rule = Literal["darknet", "smooth"]
+HALF = 0.5001  # Pillow rounds halves up, and sums in float32 can fall just short of one
 
 
 class Canvas(NamedTuple):
@@ -36,6 +37,17 @@ def resample(
     columns = jnp.where(mirror, columns[::-1], columns)
     image = jnp.einsum("yh,hwc->ywc", rows, canvas.pixels.astype(jnp.float32))
     return jnp.einsum("xw,ywc->yxc", columns, image)
+
+
+def to_canvas(image: UInt8[Array, "H W 3"], side: int) -> Canvas:
+    """What `data.images.to_canvas` does with Pillow, for exported models. H and W may be symbolic."""
+    height, width = (jnp.asarray(length, jnp.float32) for length in image.shape[:2])
+    size = jnp.minimum(jnp.stack([width, height]), side)
+    columns = _weights(0, width / size[0] * side, width, image.shape[1], side, "smooth")
+    rows = _weights(0, height / size[1] * side, height, image.shape[0], side, "smooth")
+    pixels = jnp.floor(jnp.einsum("xw,hwc->hxc", columns, image.astype(jnp.float32)) + HALF)
+    pixels = jnp.floor(jnp.einsum("yh,hxc->yxc", rows, pixels) + HALF)
+    return Canvas(pixels.astype(jnp.uint8), size.astype(jnp.int32))
 
 
 def _weights(

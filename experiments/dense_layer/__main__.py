@@ -9,6 +9,7 @@ import numpy as np
 
 from experiments import common
 from yolov1_jax import devices
+from yolov1_jax.benchmark.timing import median_seconds
 from yolov1_jax.devices import AXIS, Layout
 from yolov1_jax.figures import markdown
 from yolov1_jax.models.ops import split_product
@@ -47,7 +48,7 @@ def measure(gradients: Any, batch: int, seconds: float) -> list[str]:
         nonlocal state
         state, _ = jax.block_until_ready(update(state, x))
 
-    return [f"{1000 * common.median_seconds(once, seconds):.0f}", f"{held / 1e6:.0f}"]
+    return [f"{1000 * median_seconds(once, seconds):.0f}", f"{held / 1e6:.0f}"]
 
 
 def experiment(flags: Namespace) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from experiments import common
 from experiments.scaling.projection import projection
 from yolov1_jax import devices
+from yolov1_jax.benchmark.timing import median_seconds
 from yolov1_jax.figures import markdown
 from yolov1_jax.training.agreement import step_both_ways
 from yolov1_jax.training.compiled import Rehearsal
@@ -31,7 +32,7 @@ def images_per_second(experiment: Experiment, count: int, seconds: float) -> flo
         nonlocal state
         state, _ = jax.block_until_ready(update(state, batch))
 
-    return experiment.batch_size / common.median_seconds(step, seconds)
+    return experiment.batch_size / median_seconds(step, seconds)
 
 
 def measured(flags: Namespace) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from experiments import common
 from yolov1_jax import devices, load
+from yolov1_jax.benchmark.timing import median_seconds
 from yolov1_jax.data import voc
 from yolov1_jax.figures import markdown
 from yolov1_jax.inference.detector import Detector
@@ -26,7 +27,7 @@ def untrained(config: str) -> Detector:
 
 def images_per_second(detector: Detector, seconds: float) -> float:
     picture = np.random.default_rng(0).integers(0, 256, (375, 500, 3), np.uint8)
-    return 1 / common.median_seconds(lambda: detector(picture), seconds)
+    return 1 / median_seconds(lambda: detector(picture), seconds)
 
 
 def experiment(flags: Namespace) -> str:

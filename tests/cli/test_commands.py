@@ -4,7 +4,7 @@ import shutil
 import pytest
 from PIL import Image
 
-from support import annotation, contents, write_voc
+from support import annotation, contents, train_arguments, write_voc
 
 
 def test_evaluate_repeats_the_runs_result_from_the_model_and_from_its_files(shapes_run, yolov1):
@@ -66,6 +66,8 @@ def test_inspect_counts_finds_problems_and_draws(folder, tmp_path, yolov1):
     assert summary["objects"] == sum(path.read_text().count("<object>") for path in data.rglob("*.xml"))
     assert "val_0002.xml" in summary["problems"][0] and "val_0001.png" in summary["problems"][1]
     assert Image.open(tmp_path / "samples.png").size == (1566, 1566)
+    assert Image.open(tmp_path / "contact_sheet.png").size == (2346, 1670)
+    assert summary["image_sizes"]["median"] == [128, 128] and 0.1 < summary["object_sizes"]["median"][0] < 0.5
 
 
 def test_inspect_on_bccd(shared, yolov1):
@@ -91,3 +93,17 @@ def test_inspect_on_bccd(shared, yolov1):
 def test_a_mistake_is_one_message(small_run, yolov1, arguments, named):
     status, out, err = yolov1(*[small_run if word == "MODEL" else word for word in arguments.split()])
     assert status == 1 and not out and named in err and err.count("\n") == 1
+
+
+def test_a_copy_of_a_training_image_is_found_by_inspect_and_refused_by_train(folder, tmp_path, yolov1):
+    data = shutil.copytree(folder, tmp_path / "data")
+    shutil.copy(data / "JPEGImages/train_0001.png", data / "JPEGImages/val_0001.png")
+    Image.open(data / "JPEGImages/train_0002.png").save(data / "JPEGImages/val_0002.png", compress_level=0)
+    (data / "ImageSets/Main/trainval.txt").write_text("train_0005\nval_0005\n")
+    (data / "Annotations/extra.xml").write_text(annotation([]))
+    (data / "Annotations/val_0003.xml").write_text(annotation([("Star", 1, 1, 9, 9)]))
+    unlisted, names, leak = json.loads(yolov1("inspect", "--data", data, "--config", "shapes", "--json")[1])["problems"]
+    assert "extra" in unlisted and "'Star' and 'star'" in names
+    assert leak.startswith("2 images are in both") and "train_0002.png = " in leak
+    status, _, err = yolov1(*train_arguments(data, tmp_path / "run"))
+    assert status == 1 and "1 of data.eval's 11 images are also in data.train" in err

@@ -117,6 +117,7 @@ NORMED, DARKNET = {"model.batch_norm": True}, {"optimizer.schedule": "darknet", 
 SWITCHES = {
     "seed": (1, trained_weights, NORMED),
     "epochs": (50, steps),
+    "min_steps": (101, steps),
     "batch_size": (4, steps),
     "accumulate": (2, trained_weights, NORMED),
     "image_size": (64, architecture),
@@ -176,6 +177,7 @@ SWITCHES = {
 }
 IN_WHOLE_RUNS = {
     *["data.train", "data.eval", "data.metric", "data.allow_overlap", "train_sizes", "init_from", "model.pretrained"],
+    "logging.profile",
     *["logging.every", "logging.eval_every", "checkpoints.minutes", "checkpoints.every", "checkpoints.keep"],
 }
 
@@ -206,7 +208,7 @@ def test_the_switches_of_a_whole_run(small_run, folder, tmp_path):
         "data__eval": f"{folder}:val[:5]",
         "data__metric": "voc12",
     }
-    settings |= {"logging__every": 2, "logging__eval_every": 0, "epochs": 4}
+    settings |= {"logging__every": 2, "logging__eval_every": 0, "logging__profile": 2, "epochs": 4}
     settings |= {"checkpoints__every": 0, "checkpoints__minutes": 0, "checkpoints__keep": 0}
     with pytest.raises(UserError, match="4 of data.eval's 5 images are also in data.train"):
         train_and_evaluate(small_config(folder, **settings), tmp_path)
@@ -220,6 +222,7 @@ def test_the_switches_of_a_whole_run(small_run, folder, tmp_path):
     ]
     assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["1", "2", "4", "6"]
     assert sorted(path.name for path in (small_run / "checkpoints").iterdir()) == ["4", "6"]
+    assert [len(list(run.glob("tensorboard/plugins/profile/*/*.xplane.pb"))) for run in (tmp_path, small_run)] == [1, 0]
 
 
 def test_train_sizes_are_picked_step_by_step(small_run, folder, tmp_path):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from yolov1_jax.cli.output import print_json, print_rows
 from yolov1_jax.data.dataset import Dataset
-from yolov1_jax.data.sources import open_dataset
+from yolov1_jax.data.sources import open_for_scoring
 from yolov1_jax.errors import UserError
 from yolov1_jax.metrics import result_files
 from yolov1_jax.metrics.bootstrap import compare
@@ -20,7 +20,8 @@ def run(flags: Namespace) -> None:
         raise UserError(f"The runs were evaluated on different data: {' and '.join(sorted(evaluated_on))}.")
     if not (flags.data or evaluated_on):
         raise UserError("Result files need --data.")
-    dataset = open_dataset(flags.data or evaluated_on.pop(), "val").checked()
+    held_out = any(Workdir(place).held_out() for path in flags.runs for place in (path, path.parent))
+    dataset = open_for_scoring(flags.data or evaluated_on.pop(), held_out).checked()
     first, second = (_detections(path, dataset) for path in flags.runs)
     result = compare(first, second, dataset, flags.metric, flags.resamples)
     if flags.json:

@@ -7,20 +7,21 @@ from typing import Any
 
 from yolov1_jax.cli.output import print_scores
 from yolov1_jax.data.classified import open_classified
-from yolov1_jax.data.sources import open_dataset
+from yolov1_jax.data.sources import open_for_scoring
 from yolov1_jax.errors import UserError
 from yolov1_jax.metrics import result_files
-from yolov1_jax.metrics.average_precision import metric_named, require_shared_class, score
+from yolov1_jax.metrics.average_precision import require_metric, require_shared_class, score
+from yolov1_jax.storage.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
 
 def run(flags: Namespace) -> None:
-    metric_named(flags.metric)
+    require_metric(flags.metric)
     if flags.detections and (flags.out or flags.nms_iou is not None):
         raise UserError("--out and --nms-iou need --model: result files are scored as they are.")
     if flags.detections:
-        dataset = open_dataset(flags.data, "val").checked()
+        dataset = open_for_scoring(flags.data, Workdir(flags.detections.parent).held_out()).checked()
         result = score(result_files.read(flags.detections, dataset), dataset, flags.metric).to_json()
     else:
         result = _evaluate_model(flags)
@@ -32,14 +33,14 @@ def _evaluate_model(flags: Namespace) -> dict[str, Any]:
     from yolov1_jax.inference.classification import accuracy
     from yolov1_jax.inference.detector import Detector
     from yolov1_jax.inference.evaluation import detect_dataset
-    from yolov1_jax.storage.loading import load_model
+    from yolov1_jax.storage.loading import describe_model
 
-    devices.keep_compiled_programs()
-    blueprint, variables = load_model(flags.model, flags.cfg)
+    devices.prepare()
+    blueprint, read, held_out = describe_model(flags.model, flags.cfg)
     if blueprint.options.head == "classifier":
-        return accuracy(blueprint, variables, open_classified(flags.data, "val"), flags.precision)
-    detector = Detector(blueprint, variables, precision=flags.precision)
-    dataset = open_dataset(flags.data, "val").checked()
+        return accuracy(blueprint, read(), open_classified(flags.data, "val"), flags.precision)
+    detector = Detector(blueprint, read(), precision=flags.precision)
+    dataset = open_for_scoring(flags.data, held_out).checked()
     require_shared_class(detector.classes, dataset)
     out = (flags.out or (None if dataset.labelled else _unused(Path("detections")))) if hosts.leading() else None
     if out:

@@ -16,8 +16,10 @@ from yolov1_jax.paths import as_path
 from yolov1_jax.user_code import run_file
 
 CONFIG = "a shipped config's name, such as paper, or a Python file; set any key with --config.KEY=VALUE"
-MODEL = "a work directory, one of its checkpoints/STEP, or Darknet's NAME.weights with NAME.cfg beside it"
-DATA = "SOURCE[:SPLIT], several joined by commas; SOURCE is shapes, tfds:voc/2007 or a folder"
+MODEL = "a work directory, one of its checkpoints/STEP, a .safetensors export, or Darknet's .weights beside its .cfg"
+DATA = (
+    "SOURCE[:SPLIT], several joined by commas; SOURCE is shapes, tfds:voc/2007, a folder, a COCO .json or a YOLO .yaml"
+)
 PRECISION = "auto (bfloat16 on accelerators, float32 on the CPU), float32 or bfloat16"
 
 
@@ -42,21 +44,17 @@ def parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--data", required=True, help=f"{DATA} (default split: val)")
     evaluate.add_argument("--out", type=location, help="write the model's result files into this folder")
 
-    predict = command("predict", "Detect objects in images.")
-    predict.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="images, or folders of them")
+    predict = command("predict", "Detect objects in images and video.")
+    predict.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="images, videos, folders, or camera:0")
     predict.add_argument("--model", required=True, help=MODEL)
     predict.add_argument("--out", type=Path, help="draw the detections into this folder")
     predict.add_argument("--threshold", type=float, default=THRESHOLD, help="lowest score (default: %(default)s)")
     predict.add_argument("--explain", action="store_true", help="draw the four panels (default --out: predictions)")
 
-    for running in (evaluate, predict):
-        running.add_argument("--nms-iou", type=float, help="most overlap (default: the model's own, normally 0.5)")
-        running.add_argument("--precision", default="auto", help=PRECISION)
-
     inspect = command("inspect", "Check and summarise a dataset.")
     inspect.add_argument("--data", required=True, help=f"{DATA} (default: every split)")
     inspect.add_argument("--config", default="paper", help=f"{CONFIG} (default: %(default)s)")
-    inspect.add_argument("--out", type=Path, help="draw augmented samples into this folder")
+    inspect.add_argument("--out", type=Path, help="draw a contact sheet and augmented samples into this folder")
 
     sweep = command("sweep", "Run an ablation and tabulate it. The same command again resumes.")
     sweep.add_argument("--sweep", required=True, help="a shipped sweep's name, such as loss, or a Python file")
@@ -71,20 +69,29 @@ def parser() -> argparse.ArgumentParser:
     compare.add_argument("--data", help="the data that they were evaluated on (default: the runs' own)")
     compare.add_argument("--resamples", type=int, default=1000)
 
-    for scoring in (evaluate, compare):
-        scoring.add_argument("--metric", default="voc07", help="voc07 (11-point, the default) or voc12 (all-point)")
+    evaluate.add_argument("--metric", default="voc07", help="voc07 (11-point, the default), voc12 (all-point) or coco")
+    compare.add_argument("--metric", default="voc07", help="voc07 (the default) or voc12")
 
     export = command("export", "Write a model in another format.")
     export.add_argument("--model", required=True, help=MODEL)
-    export.add_argument("--format", required=True, choices=["darknet"])
-    export.add_argument("--out", required=True, type=Path, help="NAME.weights; NAME.cfg and NAME.names go beside it")
+    export.add_argument("--format", required=True, choices=["onnx", "stablehlo", "safetensors", "darknet"])
+    export.add_argument("--out", required=True, type=Path, help="the file to write")
+    export.add_argument("--threshold", type=float, help=f"lowest score, for onnx and stablehlo (default: {THRESHOLD})")
     headers = ["seen64", "seen32", "2015"]
     export.add_argument("--header", default=headers[0], choices=headers, help="which Darknet (default: today's)")
+
+    benchmark = command("benchmark", "Time training and detection on this machine, with generated data.")
+    benchmark.add_argument("--config", default="paper", help=f"{CONFIG} (default: %(default)s)")
+    benchmark.add_argument("--seconds", type=float, default=3, help="for each timing (default: %(default)s)")
 
     verify = command("verify", "Check that these devices and hosts train and score as one device does.")
     verify.add_argument("--model", required=True, help="a work directory, whose config and data are used")
     verify.add_argument("--data", help="what to score (default: the run's own)")
 
+    for running in (evaluate, predict):
+        running.add_argument("--precision", default="auto", help=PRECISION)
+    for suppressing in (evaluate, predict, export):
+        suppressing.add_argument("--nms-iou", type=float, help="most overlap (default: the model's own, normally 0.5)")
     for spanning in (train, evaluate, sweep, verify):
         cluster.add_flags(spanning)
     for loading in (evaluate, predict, export):

@@ -1,12 +1,32 @@
 """Results on standard output."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 
 def print_json(document: Any) -> None:
     print(json.dumps(document, allow_nan=False))
+
+
+@contextmanager
+def json_list(wanted: bool) -> Iterator[Callable[[Any], None] | None]:
+    """Yields a function that prints a list's next item at once. The list is closed even after a failure."""
+    started = False
+
+    def add(item: Any) -> None:
+        nonlocal started
+        print("," if started else "[", json.dumps(item, allow_nan=False), sep="", flush=True)
+        started = True
+
+    try:
+        yield add if wanted else None
+        if wanted and not started:
+            print("[]")
+    finally:
+        if started:
+            print("]")
 
 
 def plain(text: str) -> str:
@@ -29,7 +49,12 @@ def print_scores(result: dict[str, Any], as_json: bool) -> None:
     if result["map"] is None:
         return print(f"No score: the {result['images']} images have no labelled objects.")
     mean = (f"mAP ({result['metric']}, {result['images']} images)", result["map"])
-    print_rows([(name, f"{100 * ap:.2f}") for name, ap in [*result["ap"].items(), mean]])
+    more = [
+        (name.replace("map", "mAP").replace("_", ", "), ap)
+        for name, ap in result.items()
+        if name[:-1].startswith("map")
+    ]
+    print_rows([(name, f"{100 * ap:.2f}") for name, ap in [*result["ap"].items(), mean, *more] if ap is not None])
     if result["left_out"]:
         print(f"Left out of the mean, having no objects: {plain(', '.join(result['left_out']))}")
     if result["undetected"]:

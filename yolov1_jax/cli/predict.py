@@ -1,75 +1,129 @@
 """yolov1 predict"""
 
 import logging
+import os
 from argparse import Namespace
-from collections.abc import Sequence
-from itertools import count
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from itertools import count, groupby
 from pathlib import Path
+from typing import Any
+
+from PIL.Image import Image
 
 from yolov1_jax import devices, load
-from yolov1_jax.cli.output import plain, print_json
-from yolov1_jax.data.images import image_names
-from yolov1_jax.errors import UserError
-from yolov1_jax.inference.detector import Result
+from yolov1_jax.cli.output import json_list, plain
+from yolov1_jax.data import video
+from yolov1_jax.data.images import file_names, image_names
+from yolov1_jax.errors import UserError, some
+from yolov1_jax.inference.detector import Detector, Result
 
 log = logging.getLogger(__name__)
 
 
 def run(flags: Namespace) -> int:
     paths = [path for given in flags.inputs for path in _expand(given)]
-    out = flags.out or (Path("predictions") if flags.explain else None)
-    devices.keep_compiled_programs()
+    flags.out = flags.out or (Path("predictions") if flags.explain else None)
+    devices.prepare()
     detector = load(flags.model, cfg=flags.cfg, precision=flags.precision)
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
-
-    document, status, taken = [], 0, {str(path.resolve()).casefold() for path in paths}
-    results = detector.stream(paths, threshold=flags.threshold, nms_iou=flags.nms_iou)
-    for path, result in zip(paths, results, strict=True):
-        if isinstance(result, UserError):
-            log.error("error: %s", plain(str(result)))
-            status = 1
-            continue
-        if flags.json:
-            document.append({"image": str(path), "detections": [found._asdict() for found in result.detections]})
-        else:
-            _print(path, result)
-        if out:
-            _draw(result, detector.classes, _target(out, path, flags.explain, taken), flags.explain)
-    if flags.json:
-        print_json(document)
-    if out:
-        log.info("The pictures are in %s.", out)
-    return status
+    with json_list(flags.json) as add:
+        job = _Job(detector, flags, paths, add or _print)
+        for moving, group in groupby(paths, video.is_video):
+            (job.videos if moving else job.images)(list(group))
+    if flags.out:
+        log.info("The pictures are in %s.", flags.out)
+    return job.status
 
 
-def _expand(path: Path) -> list[Path]:
+def _expand(path: Path) -> list[str]:
     if not path.is_dir():
-        return [path]
-    if names := image_names(path):
-        return [path / name for name in names]
-    raise UserError(f"{path} holds no images.")
+        return [str(path)]
+    pictures, videos = image_names(path), file_names(path, video.SUFFIXES)
+    if not (pictures or videos):
+        raise UserError(f"{path} holds no images.")
+    if pictures and videos:
+        log.warning("Only the images in %s are used; name its videos to add them: %s.", path, plain(some(videos)))
+    return [str(path / name) for name in pictures or videos]
 
 
-def _print(path: Path, result: Result) -> None:
-    print(plain(str(path)) + ("" if result.detections else ": nothing found"))
-    for label, score, box in result.detections:
-        print(f"  {score:.2f}  {plain(label)}  {[round(x) for x in box]}")
+def _print(entry: dict[str, Any]) -> None:
+    frame = f", frame {entry['frame']}" if "frame" in entry else ""
+    print(plain(entry["image"]) + frame + ("" if entry["detections"] else ": nothing found"))
+    for found in entry["detections"]:
+        print(f"  {found['score']:.2f}  {plain(found['label'])}  {[round(x) for x in found['box']]}")
 
 
-def _target(out: Path, source: Path, explain: bool, taken: set[str]) -> Path:
-    """A path that is neither an input nor an earlier output, even where the file system ignores case."""
-    stem = f"{source.stem}_{'explained' if explain else 'detections'}"
-    suffix = ".jpg" if source.suffix.lower() in (".jpg", ".jpeg") else ".png"
-    options = (out / (f"{stem}{suffix}" if n == 1 else f"{stem}_{n}{suffix}") for n in count(1))
-    target = next(path for path in options if str(path.resolve()).casefold() not in taken)
-    taken.add(str(target.resolve()).casefold())
-    return target
+class _Job:
+    """Reports and draws each result as it comes, and keeps none."""
+
+    def __init__(self, detector: Detector, flags: Namespace, paths: list[str], report: Callable[..., None]) -> None:
+        self.status = 0
+        self._detector, self._out, self._explain, self._report = detector, flags.out, flags.explain, report
+        self._options = {"threshold": flags.threshold, "nms_iou": flags.nms_iou, "keep_images": bool(flags.out)}
+        self._taken = {_key(path) for path in paths} if flags.out else set()
+        if flags.out:
+            flags.out.mkdir(parents=True, exist_ok=True)
+
+    def images(self, paths: Sequence[str]) -> None:
+        for path, result in zip(paths, self._detector.stream(paths, **self._options), strict=True):
+            if isinstance(result, UserError):
+                self._fail(result)
+                continue
+            self._report({"image": path, "detections": [found._asdict() for found in result.detections]})
+            if self._out:
+                suffix = ".jpg" if path.lower().endswith((".jpg", ".jpeg")) else ".png"
+                self._drawn(result).save(self._target(path, suffix), quality=92)
+
+    def videos(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            self._video(path)
+
+    def _video(self, path: str) -> None:
+        """What was done is kept if the file breaks off, and when Ctrl-C stops a camera."""
+        times: deque[float] = deque()
+        live = path.startswith(video.CAMERA)
+
+        def pictures() -> Iterator[Image]:
+            try:
+                for frame in video.frames(path):
+                    times.append(frame.seconds)
+                    yield frame.image
+            except UserError as error:
+                self._fail(error)
+
+        with ExitStack() as stack, suppress(*[KeyboardInterrupt] * live):
+            write = None
+            for index, result in enumerate(
+                self._detector.stream(pictures(), batch=1 if live else None, **self._options)
+            ):
+                assert isinstance(result, Result)
+                seconds, found = times.popleft(), [found._asdict() for found in result.detections]
+                self._report({"image": path, "frame": index, "seconds": round(seconds, 6), "detections": found})
+                if self._out:
+                    write = write or stack.enter_context(video.writing(self._target(path.replace(":", "_"), ".mp4")))
+                    write(video.Frame(self._drawn(result), seconds))
+
+    def _fail(self, error: UserError) -> None:
+        log.error("error: %s", plain(str(error)))
+        self.status = 1
+
+    def _target(self, source: str, suffix: str) -> Path:
+        """A path that is neither an input nor an earlier output, even where the file system ignores case."""
+        stem = f"{Path(source).stem}_{'explained' if self._explain else 'detections'}"
+        options = (self._out / (f"{stem}{suffix}" if n == 1 else f"{stem}_{n}{suffix}") for n in count(1))
+        target = next(path for path in options if _key(path) not in self._taken)
+        self._taken.add(_key(target))
+        return target
+
+    def _drawn(self, result: Result) -> Image:
+        from yolov1_jax.figures import drawing
+        from yolov1_jax.figures.explain import four_panels
+
+        if self._explain:
+            return four_panels(result, self._detector.classes)
+        return drawing.detections(result.image, result.detections, self._detector.classes)
 
 
-def _draw(result: Result, classes: Sequence[str], target: Path, explain: bool) -> None:
-    from yolov1_jax.figures import drawing
-    from yolov1_jax.figures.explain import four_panels
-
-    picture = four_panels(result, classes) if explain else drawing.detections(result.image, result.detections, classes)
-    picture.save(target, quality=92)
+def _key(path: str | Path) -> str:
+    return os.path.realpath(path).casefold()

@@ -7,7 +7,6 @@ import jax
 
 from yolov1_jax import devices, hosts
 from yolov1_jax.cli.output import print_json, print_rows
-from yolov1_jax.data.sources import open_dataset
 from yolov1_jax.errors import UserError
 from yolov1_jax.storage.loading import load_model
 from yolov1_jax.storage.workdir import Workdir
@@ -26,12 +25,12 @@ def run(flags: Namespace) -> int:
     experiment = as_check(validate(record["config"]))
     experiment = replace(experiment, data=replace(experiment.data, eval=flags.data or experiment.data.eval))
     require_runnable(experiment)
-    devices.keep_compiled_programs()
-    task, dataset = DetectionTask(experiment), open_dataset(experiment.data.eval, "val")
+    devices.prepare()
+    task = DetectionTask(experiment)
     with jax.default_matmul_precision("highest"):
         steps = step_both_ways(experiment, task, load_model(flags.model)[1], STEPS)
         together = task.evaluate(steps.together)["map"] or 0.0
-        alone = map_alone(task.blueprint, steps.alone, dataset, experiment.data.metric)
+        alone = map_alone(task.blueprint, steps.alone, task.eval, experiment.data.metric)
 
     difference = max(hosts.gather(steps.difference))
     agree = all(hosts.gather(steps.difference <= WEIGHTS_TOLERANCE and abs(together - alone) <= MAP_TOLERANCE))

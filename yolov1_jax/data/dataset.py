@@ -3,14 +3,16 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from os.path import basename, commonprefix, splitext
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from yolov1_jax.data.images import ImageSource
+from yolov1_jax.data import limits
+from yolov1_jax.data.images import ImageSource, upright_size
 from yolov1_jax.errors import UserError, first_few
 
 log = logging.getLogger(__name__)
@@ -28,6 +30,8 @@ class Example:
     boxes: Float[np.ndarray, "n 4"]
     labels: tuple[str, ...]
     difficult: Bool[np.ndarray, "n"]  # neither trained on nor scored
+    crowd: Bool[np.ndarray, "n"] | None = None  # COCO's: difficult, and may excuse any number of detections
+    areas: Float[np.ndarray, "n"] | None = None  # COCO's, which are the outlines'; 0 where not stated
 
     @property
     def fractions(self) -> Float[np.ndarray, "n 4"]:
@@ -42,6 +46,7 @@ class Dataset:
     labelled: bool = True
     warnings: list[str] = field(default_factory=list)  # faults that were put right
     errors: list[str] = field(default_factory=list)  # faults that forbid training and scoring
+    held_out: bool = False  # whether some of it is one side of a hold-out
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -54,9 +59,9 @@ class Dataset:
         if self.errors:
             raise UserError(f"{self.name} cannot be used:{first_few(self.errors)}")
         if not self.examples:
-            raise UserError(f"{self.name} holds no images.")
+            raise UserError(f"{self.name} holds no images.{first_few(self.warnings)}")
         if self.warnings:
-            log.warning("%s has %d flawed annotations:%s", self.name, len(self.warnings), first_few(self.warnings, 5))
+            log.warning("%s has %d flaws:%s", self.name, len(self.warnings), first_few(self.warnings, 5))
         return self
 
     def digest(self) -> str:
@@ -97,6 +102,35 @@ class PackedObjects(NamedTuple):
         return self.boxes[rows], self.labels[rows], mask
 
 
+def collect(name: str, make: Callable[..., Example], entries: Iterable[tuple[Any, ...]]) -> Dataset:
+    """A dataset of `make(*entry, warnings)`. Faults are collected, so that all can be shown at once."""
+    dataset = Dataset(name, [], ())
+    for entry in entries:
+        try:
+            dataset.examples.append(make(*entry, dataset.warnings))
+        except UserError as error:
+            dataset.errors.append(str(error))
+    dataset.classes = tuple(sorted({label for example in dataset.examples for label in example.labels}))
+    return dataset
+
+
+def short_ids(paths: Sequence[str]) -> list[str]:
+    """Each file's stem or, where two have the same, its path from the folder that all share."""
+    stems = [splitext(basename(path))[0] for path in paths]
+    uses, shared = Counter(stems), commonprefix(list(paths)).rfind("/") + 1
+    return [stem if uses[stem] == 1 else path[shared:] for stem, path in zip(stems, paths, strict=True)]
+
+
+def true_size(image: ImageSource, stated: tuple[int, int] | None, origin: str, warnings: list[str]) -> tuple[int, int]:
+    """The image's own size outranks the stated one, which serves where only result files are scored."""
+    size = upright_size(image) or stated
+    if size is None:
+        raise UserError(f"{image.name}: missing or unreadable image, or one of over {limits.PIXELS:,} pixels")
+    if stated not in (None, size):
+        warnings.append(f"{origin}: states the size {stated}, but the upright image is {size}")
+    return size
+
+
 def fit_boxes(example: Example, origin: str, warnings: list[str]) -> Example:
     """Clips boxes to the image. One that is left a pixel or less across is set aside as difficult."""
     boxes = example.boxes.clip(0, np.tile(example.size, 2))
@@ -122,4 +156,5 @@ def join(name: str, parts: Sequence[Dataset]) -> Dataset:
         parts[0].labelled,
         list(dict.fromkeys(warning for part in parts for warning in part.warnings)),
         list(dict.fromkeys(error for part in parts for error in part.errors)),
+        any(part.held_out for part in parts),
     )

@@ -1,6 +1,7 @@
 """Pictures, wherever they are kept, as upright RGB and as canvases."""
 
 import os
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -9,10 +10,15 @@ import numpy as np
 from jaxtyping import Int, UInt8
 from PIL import ExifTags, Image, ImageOps
 
+from yolov1_jax.data import limits
 from yolov1_jax.errors import UserError
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm")
 UNREADABLE = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)  # what Pillow raises
+
+# Pillow refuses twice this number, from the header alone, and only warns below that.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, limits.PIXELS // 2)
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 class ImageSource(Protocol):
@@ -42,12 +48,16 @@ class ImageFile:
 
 
 def image_names(folder: Path) -> list[str]:
-    """The pictures in a folder and below it, relative to it and in order, without hidden files and folders."""
+    return file_names(folder, SUFFIXES)
+
+
+def file_names(folder: Path, suffixes: str | tuple[str, ...]) -> list[str]:
+    """The files in a folder and below it, relative to it and in order, without hidden files and folders."""
     found = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        found += [prefix + name for name in names if name.lower().endswith(SUFFIXES) and not name.startswith(".")]
+        found += [prefix + name for name in names if name.lower().endswith(suffixes) and not name.startswith(".")]
     return sorted(found)
 
 

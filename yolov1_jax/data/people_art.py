@@ -5,7 +5,7 @@ from pathlib import Path
 
 from yolov1_jax.data import voc
 from yolov1_jax.data.dataset import Dataset
-from yolov1_jax.errors import UserError, unknown
+from yolov1_jax.errors import UserError
 from yolov1_jax.paths import read_text
 
 
@@ -19,9 +19,7 @@ def read(root: Path, chosen: Sequence[str] | None) -> Dataset:
     )
 
 
-def _listed(root: Path, split: str) -> Iterator[tuple[str, str, str | None]]:
-    if split not in splits(root):
-        raise unknown(f"split of {root}:", split, splits(root))
+def _listed(root: Path, split: str) -> Iterator[voc.Entry]:
     path = root / "Annotations" / f"person_{split}.txt"
     for number, line in enumerate(read_text(path).splitlines(), 1):
         match line.strip().rsplit(maxsplit=1):

@@ -2,52 +2,110 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from yolov1_jax.data import people_art, shapes, voc
+from yolov1_jax.data import formats, hold_out, shapes
 from yolov1_jax.data.dataset import Dataset, join
 from yolov1_jax.data.slices import sliced, split_name
-from yolov1_jax.errors import UserError
+from yolov1_jax.data.splits import mentioned, usual_name
+from yolov1_jax.errors import UserError, unknown
 
 
-def open_dataset(spec: str, default_split: str | None = None) -> Dataset:
-    """Reads the annotations; pictures are decoded later. With no split at all, a source gives everything."""
+def open_dataset(
+    spec: str, default_split: str | None = None, *, divides: Callable[[Path], bool] = lambda _: False
+) -> Dataset:
+    """Reads the annotations; pictures are decoded later. With no split at all, a source gives everything.
+
+    So does one that has no splits, unless `divides` says that the default split is one side of its hold-out.
+    """
     parts = []
-    for source, splits in parse(spec, default_split):
-        for split in splits or [""]:
-            whole = _read(source, [split_name(split)] if split else None)
+    for source, splits in parse(spec, None):
+        for split in splits or [default_split or "all"]:
+            whole = _read(source, split_name(split), bool(splits), divides)
             parts.append(replace(whole, examples=sliced(whole.examples, split)))
     return join(spec, parts)
+
+
+def open_for_training(train: str, evaluation: str) -> tuple[Dataset, Dataset]:
+    """A source without splits that both name is divided between them."""
+    trained = {_path(source) for source, _ in parse(train, None)}
+    both = {_path(source) for source, splits in parse(evaluation, "val") if "val" in map(split_name, splits or ())}
+    divides = (trained & both).__contains__
+    return open_dataset(train, "train", divides=divides), open_dataset(evaluation, "val", divides=divides)
+
+
+def open_for_scoring(spec: str, held_out: bool) -> Dataset:
+    """For a model that was trained with a hold-out, data without splits is divided again, lest it be the same data.
+
+    Not so a file or folder that is named as evaluation data.
+    """
+
+    def divides(path: Path) -> bool:
+        name = f"{path.parent.name}/{path.name}" if usual_name(path.parent.name) else path.name
+        return held_out and mentioned(name) not in ("val", "test")
+
+    return open_dataset(spec, "val", divides=divides)
+
+
+def named_parts(spec: str) -> list[str]:
+    """Each source and split of a dataset, as a dataset of its own."""
+    parts = []
+    for source, splits in parse(spec, None):
+        splits = splits or (list(formats.splits(_path(source)).each) if is_path(source) else [])
+        parts += [f"{source}:{split}" for split in splits] or [source]
+    return parts
 
 
 def parse(spec: str, default_split: str | None) -> list[tuple[str, list[str] | None]]:
     """Each source with its splits. A path that exists is taken whole, commas and colons included."""
     head, tail = _source_and_split(spec)
-    whole = _is_folder(head) and "," not in tail
+    whole = _exists(head) and "," not in tail
     pairs = [(head, tail)] if whole else [_source_and_split(part.strip()) for part in spec.split(",")]
     return [(source, chosen.split("+") if (chosen := split or default_split) else None) for source, split in pairs]
+
+
+def is_path(source: str) -> bool:
+    return source != "shapes" and not source.startswith("tfds:")
 
 
 def _source_and_split(part: str) -> tuple[str, str]:
     """Divided at the last colon that is not in a slice's brackets."""
     found = re.fullmatch(r"(.+):((?:[^:\[\]]|\[[^\]]*\])*)", part)
-    return (part, "") if not found or found[1] == "tfds" or _is_folder(part) else (found[1], found[2])
+    return (part, "") if not found or found[1] == "tfds" or _exists(part) else (found[1], found[2])
 
 
-def _is_folder(source: str) -> bool:
-    return os.path.isdir(os.path.expanduser(source))
+def _exists(source: str) -> bool:
+    return os.path.exists(os.path.expanduser(source))
 
 
-def _read(source: str, splits: Sequence[str] | None) -> Dataset:
+def _path(source: str) -> Path:
+    return Path(source).expanduser().resolve()
+
+
+def _read(source: str, split: str, named: bool, divides: Callable[[Path], bool]) -> Dataset:
+    chosen = None if split == "all" else [split]
     if source == "shapes":
-        return shapes.read(splits)
+        return shapes.read(chosen)
     if source.startswith("tfds:"):
         from yolov1_jax.data import tfds_voc  # slow to import
 
-        return tfds_voc.read(source.removeprefix("tfds:"), splits)
-    if not _is_folder(source):
-        raise UserError(f"No dataset at {source!r}. Give 'shapes', a name such as 'tfds:voc/2007', or a folder.")
-    root = Path(source).expanduser().resolve()
-    return (people_art if people_art.splits(root) else voc).read(root, splits)
+        return tfds_voc.read(source.removeprefix("tfds:"), chosen)
+    if not _exists(source):
+        raise UserError(f"No dataset at {source!r}. Give 'shapes', a name such as 'tfds:voc/2007', or a path.")
+    return _read_path(_path(source), split, named, divides(_path(source)))
+
+
+def _read_path(path: Path, split: str, named: bool, divide: bool) -> Dataset:
+    """Data with one split that is not for evaluation, such as "train" or "default", is as good as data with none."""
+    splits = formats.splits(path)
+    found, only = splits.find(split), usual_name(next(iter(splits.each), ""))
+    unsplit = len(splits.each) <= 1 and only not in ("val", "test")
+    if unsplit and split in ("train", "val") and (divide or (named and not only)) and not (named and found):
+        return hold_out.part(splits.whole(), split)
+    if found:
+        return splits.each[found]()
+    if split == "all" or (unsplit and not named and (split == "train" or not only)):
+        return splits.whole()
+    raise unknown(f"split of {path}:", split, [*(splits.each or ["train", "val"]), "all"])

@@ -1,31 +1,50 @@
 """What `inspect` reports about a dataset."""
 
-from collections import Counter
+import hashlib
+from collections import Counter, defaultdict
 from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
+from PIL.Image import Image
 
-from yolov1_jax.boxes import cell_index
+from yolov1_jax.boxes import cell_index, size
 from yolov1_jax.data.cache import try_each
 from yolov1_jax.data.dataset import Dataset
+from yolov1_jax.data.sources import named_parts, open_dataset, parse
+from yolov1_jax.data.splits import usual_name
+from yolov1_jax.errors import UserError, some
 
 
-def summarise(dataset: Dataset, grid: int) -> tuple[dict[str, Any], Dataset]:
+def summarise(spec: str, grid: int, smallest_side: float) -> tuple[dict[str, Any], Dataset]:
     """Counts and problems, and the part of the dataset whose pictures can be decoded."""
+    dataset = open_dataset(spec)
     counts = Counter(label for example in dataset.examples for label in example.labels)
-    faults = list(try_each(dataset.images, lambda image: None))
-    readable = [example for example, fault in zip(dataset.examples, faults, strict=True) if not fault]
+    outcomes = list(try_each(dataset.images, _fingerprint))
+    prints = {image.name: out for image, out in zip(dataset.images, outcomes, strict=True) if isinstance(out, bytes)}
+    sides = np.concatenate([np.zeros((0, 2)), *(size(e.fractions[~e.difficult]) for e in dataset.examples)])
     summary = {
         "images": len(dataset),
         "objects": counts.total(),
         "difficult": sum(int(example.difficult.sum()) for example in dataset.examples),
+        "background_images": sum(not example.labels for example in dataset.examples),
+        "most_objects": max((len(example.labels) for example in dataset.examples), default=0),
         "classes": {name: counts[name] for name in dataset.classes},
+        "image_sizes": _spread(np.reshape([example.size for example in dataset.examples], (-1, 2))),
+        "object_sizes": _spread(sides),
+        "too_small": int((sides < smallest_side).any(1).sum()),
         "grid": grid,
         "lost_to_shared_cells": share_lost(dataset, grid),
-        "problems": dataset.errors + dataset.warnings + [str(fault) for fault in faults if fault],
+        "problems": [
+            *dataset.errors,
+            *dataset.warnings,
+            *(str(outcome) for outcome in outcomes if isinstance(outcome, UserError)),
+            *_like_names(dataset.classes),
+            *_leaks(spec, prints),
+        ],
     }
-    return summary, replace(dataset, examples=readable)
+    return summary, replace(dataset, examples=[e for e in dataset.examples if e.image.name in prints])
 
 
 def share_lost(dataset: Dataset, grid: int) -> float:
@@ -33,3 +52,43 @@ def share_lost(dataset: Dataset, grid: int) -> float:
     cells = [cell_index(example.fractions[~example.difficult], grid) for example in dataset.examples]
     objects = sum(map(len, cells))
     return 1 - sum(len(np.unique(c)) for c in cells) / objects if objects else 0.0
+
+
+def _fingerprint(image: Image) -> bytes:
+    return hashlib.sha256(image.tobytes()).digest() + repr(image.size).encode()
+
+
+def _spread(sizes: np.ndarray) -> dict[str, list[float]]:
+    """Of widths and of heights, each on its own."""
+    shares = {"least": 0, "median": 0.5, "most": 1} if len(sizes) else {}
+    return {name: np.quantile(sizes, share, axis=0).round(4).tolist() for name, share in shares.items()}
+
+
+def _like_names(classes: tuple[str, ...]) -> list[str]:
+    alike = defaultdict(list)
+    for name in classes:
+        alike[name.casefold().replace("_", " ").replace("-", " ")].append(repr(name))
+    return [f"{' and '.join(names)} are different classes" for names in alike.values() if len(names) > 1]
+
+
+def _leaks(spec: str, prints: dict[str, bytes]) -> list[str]:
+    """Pictures with the same pixels in two of the sources or splits."""
+    names = named_parts(spec)
+    parts = {
+        name: {prints[image.name]: image.name for image in open_dataset(name).images if image.name in prints}
+        for name in (names if len(names) > 1 else ())
+    }
+    problems = []
+    for (first, ours), (second, theirs) in combinations(parts.items(), 2):
+        shared = [
+            name if name == theirs[key] else f"{name} = {theirs[key]}" for key, name in ours.items() if key in theirs
+        ]
+        if shared and not _nested(first, second):
+            problems.append(f"{len(shared)} images are in both {first} and {second}: {some(shared)}")
+    return problems
+
+
+def _nested(*parts: str) -> bool:
+    """Whether one is meant to hold the other, as "trainval" holds "val"."""
+    splits = {usual_name(split) for part in parts for split in parse(part, "all")[0][1] or ()}
+    return splits in ({"trainval", "train"}, {"trainval", "val"})

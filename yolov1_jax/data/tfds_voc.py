@@ -9,7 +9,7 @@ from PIL import Image
 
 from yolov1_jax.data.dataset import Dataset, Example, fit_boxes
 from yolov1_jax.data.tfds_records import RecordImage, Records, prepared
-from yolov1_jax.data.voc import PIXEL_OFFSET
+from yolov1_jax.data.voc_xml import PIXEL_OFFSET
 from yolov1_jax.errors import UserError
 
 

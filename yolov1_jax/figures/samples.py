@@ -1,4 +1,4 @@
-"""Training images as the network sees them: augmented, with their boxes and responsible cells."""
+"""A dataset's pictures: as they are labelled, and as the network sees them."""
 
 from collections.abc import Sequence
 
@@ -7,15 +7,31 @@ from jaxtyping import Array, Float
 from PIL import Image, ImageDraw
 
 from yolov1_jax.boxes import cell_index
+from yolov1_jax.data import images as pictures
+from yolov1_jax.data.dataset import Dataset
 from yolov1_jax.figures import drawing
 from yolov1_jax.grid import Objects
 
 SIDE = 384
 
 
+def contact_sheet(dataset: Dataset, count: int = 24) -> Image.Image:
+    """Pictures from end to end of the dataset, with their objects and ids."""
+    tiles = []
+    for place in np.unique(np.linspace(0, len(dataset) - 1, count).round().astype(int)):
+        example = dataset.examples[place]
+        tile = drawing.scaled(pictures.read(example.image), SIDE)
+        for box, label, hard in zip(example.fractions, example.labels, example.difficult, strict=True):
+            fill = (190, 190, 190) if hard else drawing.colour(dataset.classes.index(label))
+            drawing.labelled_box(tile, (box * np.tile(tile.size, 2)).tolist(), label, fill)
+        tiles.append(drawing.captioned(tile, " ".join(example.id[-40:].split())))
+    return drawing.sheet(tiles, columns=6)
+
+
 def training_samples(
     images: Float[Array, "N H W 3"], objects: Objects, grid: int, classes: Sequence[str]
 ) -> Image.Image:
+    """Augmented, with their boxes and responsible cells."""
     tiles = []
     for pixels, boxes, labels, mask in zip(*map(np.asarray, (images, *objects)), strict=True):
         tile = drawing.scaled(Image.fromarray((pixels.clip(0, 1) * 255).round().astype(np.uint8)), SIDE)

@@ -1,8 +1,12 @@
 """The detector that `yolov1_jax.load` returns."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache, partial
+from itertools import islice
+from operator import itemgetter, length_hint
 from typing import Any, NamedTuple, overload
 
 import jax
@@ -13,7 +17,6 @@ from PIL import Image
 from yolov1_jax import devices
 from yolov1_jax.data import images
 from yolov1_jax.data.cache import Canvases, stack
-from yolov1_jax.data.order import evaluation_batches
 from yolov1_jax.data.prefetch import prefetch
 from yolov1_jax.errors import UserError
 from yolov1_jax.inference import THRESHOLD
@@ -22,8 +25,10 @@ from yolov1_jax.inference.pipeline import Output, detect
 from yolov1_jax.metrics.detections import Detection
 from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.models.network import Variables
+from yolov1_jax.resample import Canvas
 
 Picture = str | os.PathLike[str] | Image.Image | np.ndarray | jax.Array
+NO_IMAGE = Image.new("RGB", (0, 0))
 
 
 class Result(NamedTuple):
@@ -38,8 +43,7 @@ class Detector:
     """Call it on a path, a PIL image or an RGB uint8 array, or on a list of them."""
 
     def __init__(self, blueprint: Blueprint, variables: Variables, *, precision: str = "auto") -> None:
-        if blueprint.options.head == "classifier":
-            raise UserError("This model is a classifier. Give it to a detector's training as model.pretrained.")
+        require_detector(blueprint)
         self.blueprint, self.classes = blueprint, blueprint.classes
         dtype = devices.compute_dtype(precision)
         self._program = _program(blueprint, dtype)
@@ -62,51 +66,75 @@ class Detector:
         """Each picture's detections, best first. `nms_iou` is by default the model's own, normally 0.5."""
         many = isinstance(pictures, list | tuple)
         found = []
-        for result in self.stream(pictures if many else [pictures], threshold=threshold, nms_iou=nms_iou):
+        for result in self.stream(
+            pictures if many else [pictures], threshold=threshold, nms_iou=nms_iou, keep_images=False
+        ):
             if isinstance(result, UserError):
                 raise result
             found.append(result.detections)
         return found if many else found[0]
 
     def stream(
-        self, pictures: Sequence[Picture], *, threshold: float = THRESHOLD, nms_iou: float | None = None
+        self,
+        pictures: Iterable[Picture],
+        *,
+        threshold: float = THRESHOLD,
+        nms_iou: float | None = None,
+        batch: int | None = None,
+        keep_images: bool = True,
     ) -> Iterator[Result | UserError]:
-        """A result for each picture in turn, or the reason it is unreadable. Decoding runs ahead."""
-        size, side = batch_size(len(pictures)), self.blueprint.canvas
-        waiting: list[Image.Image | UserError] = []
+        """A result for each picture in turn, or the reason it is unreadable. Decoding runs ahead of the network.
 
-        def decode(picture: Picture) -> tuple[Image.Image | UserError, Any]:
+        A live source answers soonest with a `batch` of 1. Without `keep_images`, a result's image is empty.
+        """
+        size, generated = batch_size(batch or length_hint(pictures, sys.maxsize)), isinstance(pictures, Iterator)
+        waiting: deque[tuple[Image.Image | UserError, tuple[int, int]]] = deque()
+
+        def decode(picture: Picture) -> tuple[Any, Any]:
             try:
                 image = _as_image(picture)
             except UserError as error:
-                return error, images.to_canvas(Image.new("RGB", (1, 1)), side)
-            return image, images.to_canvas(image, side)
+                return (error, (1, 1)), images.to_canvas(Image.new("RGB", (1, 1)), self.blueprint.canvas)
+            return (image if keep_images else NO_IMAGE, image.size), images.to_canvas(image, self.blueprint.canvas)
 
         def batches() -> Iterator[Canvases]:
-            decoded = prefetch(decode, pictures)
-            for indices in evaluation_batches(len(pictures), size):
-                opened, canvases = zip(*(next(decoded) for _ in indices), strict=True)
-                waiting.extend(opened)
-                yield stack(canvases)
+            own = map(_snapshot, pictures) if generated else pictures
+            decoded = prefetch(decode, own) if size > 1 else map(decode, own)
+            while group := list(islice(decoded, size)):
+                waiting.extend(about for about, _ in group)
+                yield stack(canvas for _, canvas in group)
 
         for outputs in self.run(batches(), size, threshold, nms_iou):
             for row in range(len(outputs.boxes)):
-                image, output = waiting.pop(0), jax.tree.map(lambda x, row=row: x[row], outputs)
-                yield image if isinstance(image, UserError) else Result(image, self._listed(output, image), output)
+                (image, extent), output = waiting.popleft(), jax.tree.map(itemgetter(row), outputs)
+                yield image if isinstance(image, UserError) else Result(image, self._listed(output, extent), output)
 
     def run(self, batches: Iterable[Canvases], size: int, threshold: float, nms_iou: float | None) -> Iterator[Output]:
         """The raw output for batches of at most `size` canvases."""
-        nms_iou = self.blueprint.nms.iou if nms_iou is None else nms_iou
-        for name, value in (("threshold", threshold), ("NMS IoU", nms_iou)):
-            if not 0 <= value <= 1:
-                raise UserError(f"The {name} must be between 0 and 1, not {value}.")
-        shared = (self.variables, np.float32(threshold), np.float32(nms_iou))
-        return run_batches(lambda canvases: self._program(shared, canvases), batches, size)
+        return run_batches(self.program(threshold, nms_iou), batches, size)
 
-    def _listed(self, output: Output, image: Image.Image) -> list[Detection]:
-        _, labels, scores, boxes = survivors(output.boxes[None], output.scores[None], np.array([image.size]))
+    def program(self, threshold: float, nms_iou: float | None) -> Callable[[Canvas], Output]:
+        """The compiled function of a batch. Its output stays on the devices."""
+        limits = map(np.float32, checked_limits(self.blueprint, threshold, nms_iou))
+        return partial(self._program, (self.variables, *devices.replicate(tuple(limits))))
+
+    def _listed(self, output: Output, size: tuple[int, int]) -> list[Detection]:
+        _, labels, scores, boxes = survivors(output.boxes[None], output.scores[None], np.array([size]))
         rows = np.argsort(-scores, kind="stable")
         return [Detection(self.classes[labels[i]], float(scores[i]), tuple(boxes[i].tolist())) for i in rows]
+
+
+def require_detector(blueprint: Blueprint) -> None:
+    if blueprint.options.head == "classifier":
+        raise UserError("This model is a classifier. Give it to a detector's training as model.pretrained.")
+
+
+def checked_limits(blueprint: Blueprint, threshold: float, nms_iou: float | None) -> tuple[float, float]:
+    nms_iou = blueprint.nms.iou if nms_iou is None else nms_iou
+    for name, value in (("threshold", threshold), ("NMS IoU", nms_iou)):
+        if not 0 <= value <= 1:
+            raise UserError(f"The {name} must be between 0 and 1, not {value}.")
+    return threshold, nms_iou
 
 
 def survivors(
@@ -120,6 +148,13 @@ def survivors(
 @lru_cache(maxsize=8)
 def _program(blueprint: Blueprint, dtype: Any) -> Callable[..., Output]:
     return devices.local_map(lambda shared, canvases: detect(blueprint, dtype, shared[0], canvases, *shared[1:]))
+
+
+def _snapshot(picture: Picture) -> Picture:
+    """A generator may fill the same buffer again before a thread has read it."""
+    if isinstance(picture, Image.Image):
+        return images.upright(picture)
+    return picture.copy() if isinstance(picture, np.ndarray) else picture
 
 
 def _as_image(picture: Picture) -> Image.Image:

@@ -29,7 +29,12 @@ def detect(
     blueprint: Blueprint, dtype: Any, variables: Variables, canvases: Canvas, threshold: float, max_iou: float
 ) -> Output:
     """Resamples, runs the network, decodes and suppresses, for a batch."""
-    prediction = forward(blueprint, dtype, variables, canvases)
-    boxes, scores = jax.vmap(partial(decode, coding=blueprint.coding))(prediction)
-    scores = jax.vmap(partial(suppress, threshold=threshold, max_iou=max_iou, options=blueprint.nms))(boxes, scores)
-    return Output(jax.vmap(partial(interpret, coding=blueprint.coding))(prediction), boxes.clip(0, 1), scores)
+    predictions = forward(blueprint, dtype, variables, canvases)
+    return jax.vmap(partial(finish, blueprint, threshold=threshold, max_iou=max_iou))(predictions)
+
+
+def finish(blueprint: Blueprint, prediction: Prediction, threshold: float, max_iou: float) -> Output:
+    """Decodes and suppresses, for one image."""
+    boxes, scores = decode(prediction, blueprint.coding)
+    scores = suppress(boxes, scores, threshold, max_iou, blueprint.nms)
+    return Output(interpret(prediction, blueprint.coding), boxes.clip(0, 1), scores)

@@ -1,15 +1,16 @@
 """PASCAL VOC average precision."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from yolov1_jax.data.dataset import Dataset
-from yolov1_jax.errors import UserError, unknown
-from yolov1_jax.metrics.detections import Detections, Truth
+from yolov1_jax.errors import UserError, require_extra, unknown
+from yolov1_jax.metrics import coco
+from yolov1_jax.metrics.detections import Detections, Truth, by_class
 from yolov1_jax.metrics.matching import match
 
 
@@ -46,20 +47,19 @@ METRICS: dict[str, Callable[[Curve], float]] = {"voc07": eleven_point, "voc12": 
 class Scores:
     metric: str
     images: int
-    curves: dict[str, Curve]  # empty for data without labels
+    curves: dict[str, Curve]  # at IoU 0.5; empty for data without labels
+    ap: dict[str, float]
     left_out: list[str]  # classes without objects
     undetected: list[str]  # classes that the detector does not know: they score 0
-
-    @property
-    def ap(self) -> dict[str, float]:
-        return {name: METRICS[self.metric](curve) for name, curve in self.curves.items()}
+    more: dict[str, float | None] = field(default_factory=dict)  # COCO's other means
 
     @property
     def map(self) -> float | None:
-        return float(np.mean(list(self.ap.values()))) if self.curves else None
+        return float(np.mean(list(self.ap.values()))) if self.ap else None
 
     def to_json(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in ("metric", "map", "ap", "images", "left_out", "undetected")}
+        keys = ("metric", "map", "ap", "images", "left_out", "undetected")
+        return {key: getattr(self, key) for key in keys} | self.more
 
 
 class Ranking(NamedTuple):
@@ -67,43 +67,50 @@ class Ranking(NamedTuple):
 
     images: Int[np.ndarray, "D"]
     true: Bool[np.ndarray, "D"]
-    objects: Int[np.ndarray, "images"]  # in each image
+    objects: Int[np.ndarray, "T"]  # the image of each
 
     def curve(self, repeats: Int[np.ndarray, "images"]) -> Curve:
         """As if each image were in the dataset so many times."""
         weights = repeats[self.images]
         found = (weights * self.true).cumsum()
-        return Curve(found / (self.objects @ repeats), found / weights.cumsum().clip(1))
+        return Curve(found / repeats[self.objects].sum(), found / weights.cumsum().clip(1))
 
 
 def rankings(detections: Detections, dataset: Dataset) -> dict[str, Ranking]:
     """For each class that has objects. Classes are matched by name."""
     require_shared_class(detections.classes, dataset)
-    truth, ranked = Truth.of(dataset), detections.with_classes(dataset.classes).best_first()
-    true, ignored = match(ranked, truth)
-    result = {}
-    for label, name in enumerate(dataset.classes):
-        objects = np.bincount(truth.images[(truth.labels == label) & ~truth.difficult], minlength=len(dataset))
-        if objects.any():
-            own = (ranked.labels == label) & ~ignored
-            result[name] = Ranking(ranked.images[own], true[own], objects)
+    truth, found = Truth.of(dataset), detections.with_classes(dataset.classes)
+    count, result = len(dataset.classes), {}
+    for name, rows, objects in zip(
+        dataset.classes, by_class(found.labels, count), by_class(truth.labels, count), strict=True
+    ):
+        own = Truth._make(column[objects] for column in truth)
+        if not own.difficult.all():
+            ranked = found.take(rows).best_first()
+            true, ignored = match(ranked, own)
+            result[name] = Ranking(ranked.images[~ignored], true[~ignored], own.images[~own.difficult])
     return result
 
 
 def score(detections: Detections, dataset: Dataset, metric: str = "voc07") -> Scores:
-    metric_named(metric)
+    require_metric(metric)
     if not dataset.labelled:
-        return Scores(metric, len(dataset), {}, [], [])
+        return Scores(metric, len(dataset), {}, {}, [], [])
     once = np.ones(len(dataset), int)
     curves = {name: ranking.curve(once) for name, ranking in rankings(detections, dataset).items()}
-    left_out = [name for name in dict.fromkeys(dataset.classes + detections.classes) if name not in curves]
-    return Scores(metric, len(dataset), curves, left_out, [n for n in curves if n not in detections.classes])
+    if metric == "coco":
+        ap, more = coco.average_precisions(detections, dataset)
+    else:
+        ap, more = {name: METRICS[metric](curve) for name, curve in curves.items()}, {}
+    left_out = [name for name in dict.fromkeys(dataset.classes + detections.classes) if name not in ap]
+    return Scores(metric, len(dataset), curves, ap, left_out, [n for n in ap if n not in detections.classes], more)
 
 
-def metric_named(name: str) -> Callable[[Curve], float]:
-    if name not in METRICS:
-        raise unknown("metric", name, METRICS)
-    return METRICS[name]
+def require_metric(name: str) -> None:
+    if name == "coco":
+        require_extra("coco", "COCO's metric", "faster_coco_eval")
+    elif name not in METRICS:
+        raise unknown("metric", name, [*METRICS, "coco"])
 
 
 def require_shared_class(classes: tuple[str, ...], dataset: Dataset) -> None:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from yolov1_jax.data.dataset import Dataset
-from yolov1_jax.errors import UserError
-from yolov1_jax.metrics.average_precision import Ranking, metric_named, rankings
+from yolov1_jax.errors import UserError, unknown
+from yolov1_jax.metrics.average_precision import METRICS, Ranking, rankings
 from yolov1_jax.metrics.detections import Detections
 
 
@@ -22,13 +22,15 @@ def compare(
     first: Detections, second: Detections, dataset: Dataset, metric: str = "voc07", resamples: int = 1000
 ) -> Comparison:
     """A paired bootstrap: both are scored on the same resampled images. It says nothing of training's luck."""
-    average_precision, images = metric_named(metric), len(dataset)
+    if metric not in METRICS:
+        raise unknown("metric for a comparison:", metric, METRICS)
+    average_precision, images = METRICS[metric], len(dataset)
     both = [rankings(detections, dataset) for detections in (first, second)] if dataset.labelled else [{}]
     if not both[0] or resamples < 1:
         raise UserError(f"A comparison needs labelled objects in {dataset.name} and at least one resample.")
 
     def mean_ap(classes: dict[str, Ranking], repeats: np.ndarray) -> float:
-        present = [ranking for ranking in classes.values() if ranking.objects @ repeats]
+        present = [ranking for ranking in classes.values() if repeats[ranking.objects].any()]
         return float(np.mean([average_precision(ranking.curve(repeats)) for ranking in present] or 0))
 
     random = np.random.default_rng(0)

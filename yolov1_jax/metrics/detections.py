@@ -37,7 +37,14 @@ class Detections:
         """Relabelled by name; detections of other classes are dropped."""
         places = np.array([classes.index(name) if name in classes else -1 for name in self.classes])
         labels = places[self.labels]
-        return replace(self, classes=classes, labels=labels).take(labels >= 0)
+        relabelled = replace(self, classes=classes, labels=labels)
+        return relabelled if (places >= 0).all() else relabelled.take(labels >= 0)
+
+
+def by_class(labels: Int[np.ndarray, "N"], classes: int) -> list[Int[np.ndarray, "n"]]:
+    """Each class's rows, in their order."""
+    order = np.argsort(labels.astype(np.min_scalar_type(classes)), kind="stable")  # a radix sort, at 16 bits or fewer
+    return np.split(order, np.bincount(labels, minlength=classes).cumsum())[:classes]
 
 
 class Truth(NamedTuple):

@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Float
 
 from yolov1_jax.data.dataset import Dataset
-from yolov1_jax.data.voc import PIXEL_OFFSET
+from yolov1_jax.data.voc_xml import PIXEL_OFFSET
 from yolov1_jax.errors import UserError
-from yolov1_jax.metrics.detections import Detections
+from yolov1_jax.metrics.detections import Detections, by_class
 from yolov1_jax.paths import read_text, write_text
 
 FILE_NAME = re.compile(r"(?:(?:.*?_)??det_[^_]+_)?(?P<label>.+)")  # comp4_det_test_cat, or just cat
@@ -20,8 +20,8 @@ BOX_DECIMALS = 3
 
 def write(folder: Path, detections: Detections, dataset: Dataset) -> None:
     ids = [example.id for example in dataset.examples]
-    for label, name in enumerate(detections.classes):
-        own = detections.take(detections.labels == label)
+    for name, places in zip(detections.classes, by_class(detections.labels, len(detections.classes)), strict=True):
+        own = detections.take(places)
         rows = zip(own.images.tolist(), own.scores.tolist(), (own.boxes + PIXEL_OFFSET).tolist(), strict=True)
         line = "%s %.9g" + f" %.{BOX_DECIMALS}f" * 4 + "\n"
         text = "".join(line % (ids[image], score, *box) for image, score, box in rows)

@@ -1,6 +1,6 @@
 """Everything about a model but its weights, and the network that follows from it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import flax.linen as nn
@@ -56,6 +56,12 @@ class Blueprint:
         if self.head_table is None:
             return _registered(HEADS, "head", self.options.head)(self.options, len(self.classes))
         return DenseHead(self.head_table, self.options.grid, self.options.boxes, self.options.slope)
+
+    def with_tables_of(self, other: "Blueprint") -> "Blueprint":
+        """With the other's Darknet layers, the last of them sized for our grid and classes."""
+        outputs = self.options.grid**2 * (5 * self.options.boxes + len(self.classes))
+        head = other.head_table and (*other.head_table[:-1], tables.Dense(outputs, "linear"))
+        return replace(self, trunk_table=other.trunk_table, head_table=head)
 
     def init(self, key: PRNGKeyArray) -> Variables:
         """Random variables."""

@@ -22,6 +22,7 @@ class Workdir:
         self.checkpoints = self.path / "checkpoints"
         self.detections = self.path / "detections"
         self.metrics = self.path / "metrics.jsonl"
+        self.tensorboard = self.path / "tensorboard"
         self._figures = self.path / "figures"
         self._record = self.path / "config.json"
         self._result = self.path / "result.json"
@@ -44,7 +45,7 @@ class Workdir:
             raise UserError(f"{self.path} was written by a later yolov1-jax; upgrade to open it.")
         return record
 
-    def begin(self, config: dict[str, Any], model: dict[str, Any], data_digest: str) -> None:
+    def begin(self, config: dict[str, Any], model: dict[str, Any], data_digest: str, held_out: bool) -> None:
         versions = {"yolov1-jax": __version__, "python": platform.python_version()}
         record = {
             "format_version": FORMAT_VERSION,
@@ -52,10 +53,16 @@ class Workdir:
             "classes": model["classes"],
             "model": model,
             "data_digest": data_digest,
+            "held_out": held_out,
             "versions": versions | {name: metadata.version(name) for name in LIBRARIES},
             "git_commit": _git_commit(),
         }
         write_text(self._record, json.dumps(record, indent=2) + "\n")
+
+    def held_out(self) -> bool:
+        """Whether a run is here that trained on one side of a hold-out."""
+        record = _read_json(self._record) if self._record.exists() else None
+        return isinstance(record, dict) and record.get("held_out", False)
 
     def history(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in read_text(self.metrics).splitlines()] if self.metrics.exists() else []

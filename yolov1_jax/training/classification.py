@@ -16,6 +16,8 @@ from yolov1_jax.training.preflight import require_apart
 
 
 class ClassificationTask:
+    held_out = False  # class folders are divided by a rule of their own
+
     def __init__(self, experiment: Experiment, *, verify: bool) -> None:
         """`verify` decodes every picture once, so that a bad file stops the run before its first step."""
         self._precision = experiment.precision

@@ -12,8 +12,11 @@ from typing import Any, TypeVar
 from ml_collections import ConfigDict
 
 from yolov1_jax import configs
+from yolov1_jax.data import sources
 from yolov1_jax.errors import UserError, unknown
+from yolov1_jax.paths import as_path
 from yolov1_jax.training.experiment import Experiment
+from yolov1_jax.training.fine_tuning import network_settings
 from yolov1_jax.training.validation import KEYS, validate
 from yolov1_jax.user_code import run_file
 
@@ -27,19 +30,36 @@ def shipped(package: ModuleType = configs) -> list[str]:
 def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
     """A shipped config or a Python file's. An override may be a value or its text, as on the command line.
 
-    Overriding `epochs` gives exactly that many: it turns the config's `min_steps` off.
+    `epochs`, `data.train` and `init_from` bring other values with them, unless those are overridden too.
     """
-    values = call_file(name, "config", configs, ConfigDict).to_dict()
-    if "epochs" in (overrides or {}):
-        values["min_steps"] = 0
-    for key, value in (overrides or {}).items():
-        if key not in KEYS:
-            raise unknown("config key", key, KEYS)
+    for key in (overrides or {}).keys() - set(KEYS):
+        raise unknown("config key", key, KEYS)
+    given = {key: _parse(key, value) if isinstance(value, str) else value for key, value in (overrides or {}).items()}
+    base, given = call_file(name, "config", configs, ConfigDict), _implied(given) | given
+    experiment = _overridden(base, given)
+    # A run that has begun no longer needs the model that it started from.
+    if experiment.init_from and "model.trunk" not in given and as_path(experiment.init_from).exists():
+        experiment = _overridden(base, network_settings(experiment) | given)
+    return experiment.to_config()
+
+
+def _implied(given: dict[str, Any]) -> dict[str, Any]:
+    """A number of epochs is exact, and a path named for training alone, with no split, is evaluated on too."""
+    implied: dict[str, Any] = {"min_steps": 0} if "epochs" in given else {}
+    train = given.get("data.train")
+    if isinstance(train, str) and all(
+        sources.is_path(path) and not split for path, split in sources.parse(train, None)
+    ):
+        implied["data.eval"] = train
+    return implied
+
+
+def _overridden(config: ConfigDict, overrides: dict[str, Any]) -> Experiment:
+    values = config.to_dict()
+    for key, value in overrides.items():
         group, _, leaf = key.rpartition(".")
-        (values.setdefault(group, {}) if group else values)[leaf] = (
-            _parse(key, value) if isinstance(value, str) else value
-        )
-    return validate(values).to_config()
+        (values.setdefault(group, {}) if group else values)[leaf] = value
+    return validate(values)
 
 
 def call_file(name: str, kind: str, package: ModuleType, returns: type[T]) -> T:

@@ -33,7 +33,7 @@ NEEDS: list[tuple[str, Callable[[Experiment], bool], str]] = [
 
 def require_consistent(experiment: Experiment) -> None:
     model, optimizer, zoom = experiment.model, experiment.optimizer, experiment.augment.zoom
-    if model.trunk not in TRUNKS and not model.trunk.endswith(".cfg"):
+    if model.trunk not in (*TRUNKS, experiment.init_from or None) and not model.trunk.endswith(".cfg"):
         raise unknown("model.trunk", model.trunk, TRUNKS)
     for key, name, known in (("model.head", model.head, HEADS), ("loss.name", experiment.loss.name, LOSSES)):
         if name not in known:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from yolov1_jax.data import cache, images
-from yolov1_jax.data.sources import open_dataset
+from yolov1_jax.data.sources import open_for_training
 from yolov1_jax.errors import UserError
 from yolov1_jax.figures import drawing
 from yolov1_jax.grid import Objects
@@ -30,25 +30,23 @@ SAMPLES = 12
 class DetectionTask:
     """Reads and checks all the data, so that a bad file stops the run before its first step."""
 
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, *, verify: bool = False) -> None:
+        """`verify` also looks for copies of training images in the evaluation data."""
         self._experiment = experiment
-        train = open_dataset(experiment.data.train, "train").checked()
-        self._eval = open_dataset(experiment.data.eval, "val").checked()
+        train, self.eval = (data.checked() for data in open_for_training(experiment.data.train, experiment.data.eval))
         if not (train.labelled and train.classes):
             raise UserError(f"data.train: {train.name} has no labelled objects.")
-        require_shared_class(train.classes, self._eval)
-        require_apart(train.images, self._eval.images, experiment.data.allow_overlap)
-        if not self._eval.labelled:
+        require_shared_class(train.classes, self.eval)
+        require_apart(train.images, self.eval.images, experiment.data.allow_overlap, copies=verify)
+        if not self.eval.labelled:
             log.warning("data.eval has no labels: the run will write result files, and no score.")
-        log.info(
-            "%d images of %d classes to train on, %d to evaluate.", len(train), len(train.classes), len(self._eval)
-        )
+        log.info("%d images of %d classes to train on, %d to evaluate.", len(train), len(train.classes), len(self.eval))
 
         self.blueprint = experiment.blueprint(train.classes)
-        self.examples, self.digest = len(train), train.digest()
+        self.examples, self.digest, self.held_out = len(train), train.digest(), train.held_out
         self._objects = train.packed_objects()
         self._read_train = cache.cached(train.images, self.blueprint.canvas)
-        self._read_eval = cache.cached(self._eval.images, self.blueprint.canvas)
+        self._read_eval = cache.cached(self.eval.images, self.blueprint.canvas)
 
     def batch(self, indices: Int[np.ndarray, "N"]) -> tuple[Canvas, Objects]:
         return Canvas._make(self._read_train(indices)), Objects._make(self._objects.padded(indices))
@@ -56,15 +54,15 @@ class DetectionTask:
     def evaluate(self, weights: Variables, workdir: Workdir | None = None) -> dict[str, Any]:
         """The scores. Given a work directory, it also saves detections and figures there."""
         detector = Detector(self.blueprint, weights, precision=self._experiment.precision)
-        detections = detect_dataset(detector, self._eval, self._read_eval)
-        scores = score(detections, self._eval, self._experiment.data.metric)
+        detections = detect_dataset(detector, self.eval, self._read_eval)
+        scores = score(detections, self.eval, self._experiment.data.metric)
         if workdir:
             from yolov1_jax.figures import plots  # slow to import
 
-            result_files.write(workdir.detections, detections, self._eval)
+            result_files.write(workdir.detections, detections, self.eval)
             if scores.curves:
                 save_png(plots.precision_recall(scores).savefig, workdir.figure("precision_recall"))
-            pictures = [images.read(source) for source in self._eval.images[:SAMPLES]]
+            pictures = [images.read(source) for source in self.eval.images[:SAMPLES]]
             tiles = [
                 drawing.detections(picture, found, detector.classes, side=384)
                 for picture, found in zip(pictures, detector(pictures), strict=True)

@@ -14,6 +14,7 @@ from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.models.parts import ModelOptions
 from yolov1_jax.nms import NmsOptions
 from yolov1_jax.storage import darknet_cfg
+from yolov1_jax.storage.loading import describe_model
 from yolov1_jax.training.objective import ClassificationObjective, DetectionObjective, Objective
 from yolov1_jax.training.optimizer import OptimizerOptions
 from yolov1_jax.training.step import Trainer
@@ -23,7 +24,7 @@ from yolov1_jax.training.step import Trainer
 class DataOptions:
     train: str = "tfds:voc/2007:train+validation,tfds:voc/2012:train+validation"
     eval: str = "tfds:voc/2007:test"
-    metric: Literal["voc07", "voc12"] = "voc07"
+    metric: Literal["voc07", "voc12", "coco"] = "voc07"
     canvas: int = Blueprint.canvas
     allow_overlap: bool = False  # lets training images be scored too
 
@@ -32,6 +33,7 @@ class DataOptions:
 class LoggingOptions:
     every: int = 20  # steps
     eval_every: float = 15.0  # epochs; 0 evaluates at the end only
+    profile: int = 0  # traces five steps after this one; 0 does not
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,11 @@ class Experiment:
     def blueprint(self, classes: tuple[str, ...]) -> Blueprint:
         canvas = max(self.data.canvas, self.image_size, *self.train_sizes)
         blueprint = Blueprint(classes, self.model, self.image_size, canvas, coding=self.loss.coding, nms=self.nms)
-        return (
-            darknet_cfg.with_trunk(blueprint, Path(self.model.trunk))
-            if self.model.trunk.endswith(".cfg")
-            else blueprint
-        )
+        if self.model.trunk == self.init_from:
+            return blueprint.with_tables_of(describe_model(self.init_from).blueprint)
+        if self.model.trunk.endswith(".cfg"):
+            return darknet_cfg.with_trunk(blueprint, Path(self.model.trunk))
+        return blueprint
 
     def objective(self) -> Objective:
         if self.model.head == "classifier":

@@ -28,7 +28,7 @@ class Journal:
         self._board = None
         if hosts.leading():
             self._lines = [json.dumps(line) for line in workdir.history() if line["step"] <= step]
-            self._board = SummaryWriter(str(workdir.path / "tensorboard"), purge_step=step + 1, flush_secs=10)
+            self._board = SummaryWriter(str(workdir.tensorboard), purge_step=step + 1, flush_secs=10)
         self.flush()
         self.restart_clock()
 

@@ -3,9 +3,10 @@
 import logging
 import time
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Any, Protocol
 
+import jax
 import numpy as np
 from jaxtyping import Int
 
@@ -27,12 +28,14 @@ from yolov1_jax.training.step import State, Trainer
 log = logging.getLogger(__name__)
 
 HEADLINES = ("map", "top1", "top5")  # what an evaluation adds to the log
+TRACED_STEPS = 5
 
 
 class Task(Protocol):
     blueprint: Blueprint
     examples: int
     digest: str  # of the training data
+    held_out: bool  # whether that is one side of a hold-out
 
     def batch(self, indices: Int[np.ndarray, "N"]) -> Any: ...
 
@@ -58,12 +61,18 @@ def fit(
         with (
             closing(batches(experiment, task, layout, range(done, last))) as supply,
             hosts.preemption() as preempted,
+            ExitStack() as tracing,
             progress(None, "Training", last, "step", initial=done, smoothing=0.1) as bar,
         ):
             for step, batch in enumerate(supply, done + 1):
                 state, figures = updates[pick(experiment.seed, step, len(updates))](state, batch)
                 journal.add(figures)
                 bar.update()
+                if (traced := experiment.logging.profile) and step in (traced, traced + TRACED_STEPS):
+                    jax.block_until_ready(state)
+                    tracing.enter_context(
+                        jax.profiler.trace(workdir.tensorboard)
+                    ) if step == traced else tracing.close()
                 stopping, evaluating = preempted(), _due(step, eval_every) and step < last
                 saving_now = stopping or step == last or _due(step, checkpoints.every)
                 if not (saving_now or evaluating or step == done + 1 or _due(step, experiment.logging.every)):

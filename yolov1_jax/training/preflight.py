@@ -7,8 +7,10 @@ from fnmatch import filter as matching
 
 import jax
 
+from yolov1_jax.data.hold_out import first_copies
 from yolov1_jax.data.images import ImageSource
 from yolov1_jax.errors import UserError, first_few, unknown
+from yolov1_jax.metrics.average_precision import require_metric
 from yolov1_jax.storage.workdir import Workdir
 from yolov1_jax.training.experiment import Experiment
 from yolov1_jax.training.starting_weights import pretrained_source
@@ -29,8 +31,13 @@ def resumable(experiment: Experiment, workdir: Workdir) -> Experiment:
     return experiment
 
 
-def require_apart(train: Sequence[ImageSource], evaluation: Sequence[ImageSource], allowed: bool) -> None:
-    if shared := sorted({image.name for image in evaluation}.intersection(image.name for image in train)):
+def require_apart(
+    train: Sequence[ImageSource], evaluation: Sequence[ImageSource], allowed: bool, *, copies: bool = False
+) -> None:
+    """With `copies`, two files with the same bytes are one image."""
+    first = first_copies([*train, *evaluation]) if copies and not allowed else {}
+    trained = {first.get(image.name, image.name) for image in train}
+    if shared := sorted(image.name for image in evaluation if first.get(image.name, image.name) in trained):
         fault = f"{len(shared)} of data.eval's {len(evaluation)} images are also in data.train"
         if not allowed:
             raise UserError(f"{fault}. To score them anyway, set data.allow_overlap=true.{first_few(shared, 3)}")
@@ -39,6 +46,7 @@ def require_apart(train: Sequence[ImageSource], evaluation: Sequence[ImageSource
 
 def require_runnable(experiment: Experiment) -> None:
     """It reads no data, so that it can come before any download."""
+    require_metric(experiment.data.metric)
     count = jax.device_count()
     if experiment.batch_size % (count * experiment.accumulate):
         raise UserError(

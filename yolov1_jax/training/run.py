@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import gc
 import logging
 import platform
 from os import PathLike
@@ -13,6 +14,7 @@ from ml_collections import ConfigDict
 
 from yolov1_jax import devices, hosts
 from yolov1_jax.errors import Diverged, UserError
+from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.paths import save_png
 from yolov1_jax.storage import checkpoints
 from yolov1_jax.storage.workdir import Workdir
@@ -42,7 +44,7 @@ def train_and_evaluate(config: ConfigDict, workdir: str | PathLike[str]) -> dict
         return result
 
     require_runnable(experiment)
-    devices.keep_compiled_programs()
+    devices.prepare()
     task = make_task(experiment, verify=not record)
     if record and record["data_digest"] != task.digest:
         raise UserError(f"{experiment.data.train} has changed since {folder.path} began; choose a new --workdir.")
@@ -52,9 +54,10 @@ def train_and_evaluate(config: ConfigDict, workdir: str | PathLike[str]) -> dict
     trainer = experiment.trainer(task.blueprint, task.examples)
     log.info("%d steps, or %.3g epochs.", trainer.steps, trainer.steps * experiment.batch_size / task.examples)
     layout = make_layout(state_shapes(trainer, task.blueprint), experiment.devices.split_dense)
-    state = layout.place(_first_state(experiment, task, trainer, folder))
+    state = layout.place(_latest_state(experiment, task.blueprint, trainer, folder))
     if not record:
-        hosts.by_leader(lambda: folder.begin(dataclasses.asdict(experiment), task.blueprint.to_json(), task.digest))
+        settings, model = dataclasses.asdict(experiment), task.blueprint.to_json()
+        hosts.by_leader(lambda: folder.begin(settings, model, task.digest, task.held_out))
     if not all(hosts.gather(folder.record() is not None)):
         raise UserError(f"Not every host sees {folder.path}. Put it on a shared file system or in a gs:// bucket.")
     try:
@@ -70,18 +73,24 @@ def train_and_evaluate(config: ConfigDict, workdir: str | PathLike[str]) -> dict
 
 def make_task(experiment: Experiment, *, verify: bool) -> Task:
     pretraining = experiment.model.head == "classifier"
-    task: Task = ClassificationTask(experiment, verify=verify) if pretraining else DetectionTask(experiment)
-    if platform.libc_ver()[0] == "glibc":  # which would keep all the memory that reading the annotations took
+    task: Task = (ClassificationTask if pretraining else DetectionTask)(experiment, verify=verify)
+    # Python's free lists and glibc would keep much of the memory that reading the annotations took.
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
     return task
 
 
-def _first_state(experiment: Experiment, task: Task, trainer: Trainer, folder: Workdir) -> State:
+def first_state(experiment: Experiment, blueprint: Blueprint, trainer: Trainer) -> State:
+    variables = starting_variables(blueprint, experiment.seed, experiment.init_from)
+    return jax.jit(trainer.start, donate_argnums=1)(np.uint32(experiment.seed), variables)
+
+
+def _latest_state(experiment: Experiment, blueprint: Blueprint, trainer: Trainer, folder: Workdir) -> State:
     if step := hosts.by_leader(lambda: checkpoints.latest_step(folder.checkpoints)):
         log.info("Resuming from step %d.", step)
-        return saving.restore(folder, step, experiment.seed, state_shapes(trainer, task.blueprint))
-    variables = starting_variables(task.blueprint, experiment.seed, experiment.init_from)
-    return jax.jit(trainer.start, donate_argnums=1)(np.uint32(experiment.seed), variables)
+        return saving.restore(folder, step, experiment.seed, state_shapes(trainer, blueprint))
+    return first_state(experiment, blueprint, trainer)
 
 
 def _finish(folder: Workdir, result: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """The variables that a run starts from: random, but for `model.pretrained` or `init_from`."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,10 +12,9 @@ from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.models.network import Variables
 from yolov1_jax.models.pretrained import torch_trunk
 from yolov1_jax.paths import as_path
-from yolov1_jax.storage import darknet_cfg, darknet_weights
+from yolov1_jax.storage import darknet_cfg, darknet_weights, safetensors_file
 from yolov1_jax.storage.loading import load_model
-
-log = logging.getLogger(__name__)
+from yolov1_jax.training.fine_tuning import inherited, mismatch, trunk
 
 
 def pretrained_source(blueprint: Blueprint) -> str | None:
@@ -41,46 +39,21 @@ def starting_variables(blueprint: Blueprint, seed: int, init_from: str = "") -> 
 def given_variables(blueprint: Blueprint, init_from: str = "") -> Variables:
     """Those that are not random: all that fit from `init_from`, or else a pretrained trunk."""
     if init_from:
-        return _inherited(as_path(init_from), blueprint)
+        return inherited(init_from, blueprint)
     source = pretrained_source(blueprint)
     return {name: {"trunk": tree} for name, tree in _pretrained_trunk(source, blueprint).items()} if source else {}
 
 
-def _inherited(path: Path, blueprint: Blueprint) -> Variables:
-    theirs, variables = load_model(path)
-    if theirs.head_table:  # a .cfg does not say where its trunk ends, so its file is read as our layers
-        variables = darknet_weights.read(path, blueprint)
-    like = blueprint.shapes()[1]
-    _require_same_trunk("init_from", path, theirs, variables, blueprint)
-    given, wanted = flatten_dict(variables), flatten_dict(like)
-    fresh = {key[1:-1] for key, x in wanted.items() if key not in given or given[key].shape != x.shape}
-    if fresh:
-        log.info("These layers do not fit %s and start afresh: %s.", path, ", ".join(sorted(map("/".join, fresh))))
-    return unflatten_dict({key: given[key] for key in wanted if key[1:-1] not in fresh})
-
-
-def _trunk(variables: Variables) -> Variables:
-    return {name: tree["trunk"] for name, tree in variables.items() if "trunk" in tree}
-
-
 def _pretrained_trunk(source: str, blueprint: Blueprint) -> Variables:
-    path, like = as_path(source), _trunk(blueprint.shapes()[1])
+    path = as_path(source)
     if path.suffix == ".weights":
         return _darknet_trunk(path, blueprint)
-    if not path.is_dir():
-        return torch_trunk(str(path) if path.is_file() else source, like)
+    if not (path.is_dir() or safetensors_file.is_ours(path)):
+        return torch_trunk(str(path) if path.is_file() else source, trunk(blueprint.shapes()[1]))
     theirs, variables = load_model(path)
-    _require_same_trunk("model.pretrained", path, theirs, variables, blueprint)
-    return _trunk(variables)
-
-
-def _require_same_trunk(key: str, path: Path, theirs: Blueprint, variables: Variables, ours: Blueprint) -> None:
-    if jax.tree.map(np.shape, _trunk(variables)) != jax.tree.map(np.shape, _trunk(ours.shapes()[1])):
-        options = theirs.options
-        raise UserError(
-            f"{key}: {path} has another trunk: model.trunk={options.trunk}, model.batch_norm={options.batch_norm}."
-        )
-    _require_same_scaling(path, theirs, ours)
+    if reason := mismatch(replace(theirs, head_table=None), blueprint):
+        raise UserError(f"model.pretrained: {path} {reason}.")
+    return trunk(variables)
 
 
 def _darknet_trunk(path: Path, blueprint: Blueprint) -> Variables:
@@ -93,13 +66,9 @@ def _darknet_trunk(path: Path, blueprint: Blueprint) -> Variables:
         theirs = darknet_cfg.with_trunk(replace(blueprint, options=replace(blueprint.options, scaling="auto")), cfg)
         if (theirs.trunk_table or ())[: len(table)] != table:
             raise UserError(f"model.pretrained: {cfg} does not begin with this trunk. {hint}")
-        _require_same_scaling(cfg, theirs, blueprint)
+        if theirs.scaling != blueprint.scaling:
+            raise UserError(f"{cfg} was trained on other inputs; set model.scaling={theirs.scaling}.")
     try:
-        return _trunk(darknet_weights.read(path, blueprint, trunk_only=True, longer=cfg.exists()))
+        return trunk(darknet_weights.read(path, blueprint, trunk_only=True, longer=cfg.exists()))
     except UserError as error:
         raise UserError(f"model.pretrained: {error} {hint}") from None
-
-
-def _require_same_scaling(path: Path, theirs: Blueprint, ours: Blueprint) -> None:
-    if theirs.scaling != ours.scaling:
-        raise UserError(f"{path} was trained on other inputs; set model.scaling={theirs.scaling}.")

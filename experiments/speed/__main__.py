@@ -1,0 +1,103 @@
+"""The same work here and in the strongest peers, in one run."""
+
+import json
+import logging
+import math
+import subprocess
+import sys
+import tempfile
+import time
+from argparse import Namespace
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from experiments import common
+from experiments.speed import inputs, rows
+from experiments.speed.job import Timing
+from yolov1_jax.errors import UserError
+from yolov1_jax.figures import markdown
+from yolov1_jax.metrics import result_files
+
+log = logging.getLogger("yolov1_jax")
+
+GPU_SECONDS = 450  # for the whole run: a contender that would pass it is stopped
+VERSIONS = """from importlib.metadata import distributions
+peers = ("torch", "torchvision", "onnxruntime", "opencv-python", "mmeval")
+print(*sorted({f"{own.name} {own.version}" for own in distributions() if own.name in peers}), sep=", ")"""
+HARDWARE = "from yolov1_jax import devices; print(devices.describe())"  # asked elsewhere: JAX would hold on to the GPU
+
+
+def last_line(*command: Any, deadline: float = math.inf) -> str:
+    timeout = None if deadline == math.inf else deadline - time.monotonic()
+    done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True, timeout=timeout, check=True)
+    return done.stdout.splitlines()[-1]
+
+
+def experiment(flags: Namespace) -> str:
+    deadline, gpu = time.monotonic() + (GPU_SECONDS if flags.suite == "gpu" else math.inf), flags.suite == "gpu"
+    contests = (rows.on_gpu if gpu else rows.on_cpu)(flags.batch or (64 if gpu else 8))
+    contests = [c for c in contests if c.job in (flags.only or [c.job]) and (c.job != "scoring" or flags.detections)]
+    shared = {key: getattr(flags, key) for key in ("data", "scored_on", "detections", "budget")}
+    runs = [("ours", sys.executable, "ours", contest.job, contest.settings) for contest in contests]
+    if flags.peers:
+        runs += [(n, flags.peers, "peers", c.job, c.settings | more) for c in contests for n, more in c.peers.items()]
+    if not gpu:  # side by side in time too, since a shared machine's speed drifts
+        runs.sort(
+            key=lambda run: [(c.job, c.settings.get("config")) for c in contests].index((run[3], run[4].get("config")))
+        )
+
+    results: dict[str, dict[str, Timing]] = defaultdict(dict)
+    notes = []
+    with tempfile.TemporaryDirectory() as scratch:
+        inputs.write_data(Path(scratch), common.labelled(flags.data), [grid for grid, _ in rows.GRIDS])
+        if flags.detections:
+            dataset = common.labelled(flags.scored_on)
+            inputs.write_scoring(Path(scratch), result_files.read(Path(flags.detections), dataset), dataset)
+        for name, python, module, job, settings in runs:
+            command = [python, "-m", f"experiments.speed.{module}", job, scratch, json.dumps(shared | settings)]
+            try:
+                timings = json.loads(last_line(*command, deadline=deadline))
+            except subprocess.SubprocessError as error:
+                notes.append(f"- {name}, {job}: not measured ({type(error).__name__}).\n")
+                continue
+            log.info("%s: %s", name, timings)
+            for row, timing in timings.items():
+                results[row][name] = Timing(*timing)
+
+    peers = f" Peers: {last_line(flags.peers, '-c', VERSIONS)}." if flags.peers else ""
+    return table(results) + f"\nOn {last_line(sys.executable, '-c', HARDWARE)}.{peers}\n" + "".join(notes)
+
+
+def table(results: dict[str, dict[str, Timing]]) -> str:
+    lines = []
+    for row, (title, unit) in rows.ROWS.items():
+        peers = dict(results.get(row, {}))
+        if (ours := peers.pop("ours", None)) is None:
+            continue
+        for name, peer in peers.items():
+            if ours.check is not None and not math.isclose(ours.check, peer.check or 0, rel_tol=1e-3):
+                raise UserError(f"{title}: {name} computes {peer.check}, and we compute {ours.check}.")
+        ratio = f"{min(peer.seconds for peer in peers.values()) / ours.seconds:.2f}×" if peers else ""
+        lines.append(
+            [title, unit, shown(ours, unit), "; ".join(f"{n} {shown(t, unit)}" for n, t in peers.items()), ratio]
+        )
+    return markdown.table(["Work", "Unit", "Ours", "Peers", "Our speed over the best peer's"], lines)
+
+
+def shown(timing: Timing, unit: str) -> str:
+    value = {"images/s": 1 / timing.seconds, "ms": 1000 * timing.seconds, "s": timing.seconds}[unit]
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+if __name__ == "__main__":
+    parser = common.flags_for("speed", __doc__)
+    parser.add_argument("suite", choices=["cpu", "gpu"])
+    parser.add_argument("--data", required=True, help="a folder of JPEGs with at most 20 classes, to train on")
+    parser.add_argument("--scored-on", required=True, help="cpu: what --detections are of; gpu: the JPEGs to evaluate")
+    parser.add_argument("--detections", help="result files, for the scoring row")
+    parser.add_argument("--peers", help="a Python with the peers' packages; without it, only ours is timed")
+    parser.add_argument("--only", nargs="+", metavar="JOB", help="such as loss, nms, feeding, training or folder")
+    parser.add_argument("--batch", type=int, help="of the networks (default: 8 for cpu, 64 for gpu)")
+    parser.add_argument("--budget", type=float, default=3, help="seconds for each timing")
+    common.main(parser, experiment)

@@ -1,0 +1,233 @@
+"""The same two pictures, as each labelling tool exports them."""
+
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from support import annotation
+from yolov1_jax.data import limits
+from yolov1_jax.data.sources import open_dataset, open_for_scoring, open_for_training
+from yolov1_jax.errors import UserError
+
+CAT, NO = annotation([("cat", 11, 21, 50, 60)], (100, 80)), annotation([("no", 1, 1, 100, 40)], (100, 80))
+CAT_ROW, NO_ROW = "0 0.3 0.5 0.4 0.5\n", "1 0.5 0.25 1 0.5\n"
+EXPECTED = {"a": [("cat", [10, 20, 50, 60])], "b": [("no", [0, 0, 100, 40])]}
+NAMES = "names: [cat, no]\n"
+
+
+def write(root, files):
+    """A file whose content is None is a picture, unlike any other."""
+    for number, (name, content) in enumerate(files.items()):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        if content is None:
+            Image.new("RGB", (100, 80), (9 * number % 256, number // 4, 0)).save(root / name, format="png")
+        else:
+            (root / name).write_bytes(content.encode() if isinstance(content, str) else json.dumps(content).encode())
+    return root
+
+
+def coco(a="a.png", b="b.png", **changes):
+    return {
+        "images": [{"id": 7, "file_name": a, "width": 100, "height": 80}, {"id": 0, "file_name": b}],
+        "categories": [{"id": 90, "name": "no"}, {"id": 3, "name": "cat"}],
+        "annotations": [
+            {"id": 1, "image_id": 0, "category_id": 90, "bbox": [0, 0, 100, 40]},
+            {"id": 1, "image_id": 7, "category_id": "3", "bbox": [10, "20", 40, 40], "iscrowd": 0} | changes,
+        ],
+    }
+
+
+def named(xml, name):
+    return xml.replace("<size>", f"<filename>{name}</filename><size>")
+
+
+def objects(dataset):
+    return {e.id: list(zip(e.labels, e.boxes.round(6).tolist(), strict=True)) for e in dataset.checked().examples}
+
+
+BESIDE, APART = {"a.png": None, "b.JPG": None}, {"images/a.png": None, "images/b.png": None}
+LABELS = {"labels/a.txt": CAT_ROW, "labels/b.txt": NO_ROW}
+LAYOUTS = {
+    "XML beside": BESIDE | {"a.xml": CAT, "b.XML": NO, "._a.xml": "junk"},
+    "XML apart": APART | {"annotations/xmls/a.xml": CAT, "annotations/xmls/b.png.xml": NO},
+    "XML with stale names": BESIDE | {"a.xml": named(CAT, "b.JPG"), "b.xml": named(NO, "gone.jpg")},
+    "XML found by its filename": BESIDE | {"1.xml": named(CAT, "C:\\me\\a.png"), "b.xml": NO},
+    "XML beside, with lists": APART | {"images/a.xml": CAT, "images/b.xml": NO, "ImageSets/Main/default.txt": "a\nb"},
+    "COCO beside": BESIDE | {"_annotations.coco.json": coco(b="b.JPG")},
+    "COCO apart": APART | {"annotations/instances_default.json": coco(), "annotations/captions_default.json": {}},
+    "COCO from another machine": APART | {"result.json": "\ufeff" + json.dumps(coco("D:\\x\\a.png", "/x/b.png"))},
+    "COCO drawn backwards": APART | {"result.json": coco(bbox=[50, 60, -40, -40])},
+    "YOLO with only names": APART | LABELS | {"data.yaml": "nc: 2\nnames:\n  1: no\n  0: cat\n"},
+    "YOLO from another machine": APART | LABELS | {"set.yml": f"path: /gone\ntrain: images\nval: images\n{NAMES}"},
+    "YOLO listed": APART
+    | LABELS
+    | {"data.yaml": f"train: [l.txt]\n{NAMES}", "l.txt": "./images/a.png\r\nimages/b.png"},
+    "YOLO beside": BESIDE | {"a.txt": f"\ufeff{CAT_ROW}\r\n", "b.txt": "1.0\t.5 .25 1 .5", "classes.txt": "cat\r\nno"},
+    "YOLO polygon": APART | LABELS | {"data.yaml": NAMES, "labels/a.txt": "0 .1 .5 .3 .25 .5 .5 .2 .75"},
+    "YOLO keypoints": APART
+    | LABELS
+    | {"data.yaml": f"{NAMES}kpt_shape: [1, 3]", "labels/a.txt": CAT_ROW[:-1] + " .9 .9 2"},
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_same_objects(layout, tmp_path):
+    dataset = open_dataset(str(write(tmp_path, LAYOUTS[layout])))
+    assert objects(dataset) == EXPECTED and dataset.classes == ("cat", "no") and not dataset.warnings
+
+
+def only(image):
+    whole = coco("1.png", "1.png")
+    return whole | {"images": [whole["images"][image]], "annotations": [whole["annotations"][1 - image]]}
+
+
+SPLIT = {
+    "XML": {"train/1.png": None, "valid/1.png": None, "train/1.xml": CAT, "valid/1.xml": NO},
+    "XML apart": {"images/train/1.png": None, "images/val/1.png": None, "xml/train/1.xml": CAT, "xml/val/1.xml": NO},
+    "COCO by folder": {"train/1.png": None, "valid/1.png": None, "train/x.json": only(0), "valid/x.json": only(1)},
+    "COCO by file": {"train2017/1.png": None, "val2017/1.png": None}
+    | {"annotations/instances_train2017.json": only(0), "annotations/instances_val2017.json": only(1)},
+    "YOLO": {"train/images/1.png": None, "valid/images/1.png": None, "train/labels/1.txt": CAT_ROW}
+    | {"valid/labels/1.txt": NO_ROW, "data.yaml": f"train: ../train/images\nval: ../valid/images\ntest:\n{NAMES}"},
+}
+
+
+@pytest.mark.parametrize("layout", SPLIT)
+def test_splits_are_found_and_nothing_is_held_out(layout, tmp_path):
+    root = str(write(tmp_path, SPLIT[layout]))
+    train, val = open_for_training(root, root)
+    assert (objects(train), objects(val)) == ({"1": EXPECTED["a"]}, {"1": EXPECTED["b"]})
+    assert train.images != val.images and not train.held_out and len(open_dataset(root)) == 2
+
+
+def test_crowds_are_ignored_and_images_without_objects_are_kept(tmp_path):
+    document = coco(iscrowd=1)
+    document["images"].append({"id": 8, "file_name": "c.png"})
+    dataset = open_dataset(
+        str(write(tmp_path, {"c.png": None, "a.png": None, "b.png": None, "x.json": document}) / "x.json")
+    )
+    assert dataset.checked().padded_objects()[2].sum(1).tolist() == [0, 1, 0] and dataset.examples[0].crowd.all()
+
+
+def test_unpaired_files_are_named(tmp_path):
+    yolo = open_dataset(
+        str(write(tmp_path / "y", APART | {"labels/a.txt": CAT_ROW, "labels/z.txt": "", "data.yaml": NAMES}))
+    )
+    assert objects(yolo) == EXPECTED | {"b": []}
+    assert "background" in yolo.warnings[0] and "b.png" in yolo.warnings[0] and "z.txt" in yolo.warnings[1]
+    xml = open_dataset(str(write(tmp_path / "x", BESIDE | {"a.xml": CAT, "z.xml": named(NO, "a.png")})))
+    assert objects(xml) == {"a": EXPECTED["a"]} and "b.JPG" in xml.warnings[0] and "z.xml" in xml.warnings[1]
+
+
+def yolo(row):
+    return APART | LABELS | {"data.yaml": NAMES, "labels/b.txt": f"{NO_ROW}\n{row}"}
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (yolo("0 30 40 40 40"), r"b.txt, line 3: 40 looks like pixels"),
+        (yolo("2 .3 .5 .4 .5"), r"b.txt, line 3: class 2 is not among the 2"),
+        (yolo("-1 .3 .5 .4 .5"), r"b.txt, line 3: class -1"),
+        (yolo("0 0,3 0,5 0,4 0,5"), r"b.txt, line 3: expected"),
+        (yolo("0 .3 .5 .4 .5 .99"), r"b.txt, line 3: expected"),
+        (yolo("0 nan .5 .4 .5"), r"b.txt, line 3: expected"),
+        (yolo(CAT_ROW * limits.OBJECTS), r"b.txt: 10,001 objects in one image are over the limit"),
+        (APART | LABELS, "no class names"),
+        (APART | {"data.yaml": "nc: 3\n" + NAMES}, "nc is 3"),
+        (APART | {"data.yaml": "names: [cat"}, "data.yaml is not valid YAML"),
+        (APART | {"data.yaml": "train: gone\n" + NAMES}, "names 'gone'"),
+        (BESIDE | {"a.bmp": None, "a.xml": CAT}, "a.xml: it could belong to any of a.bmp, a.png"),
+        (BESIDE | {"old/a.xml": CAT, "new/a.xml": CAT}, "both new/a.xml and old/a.xml"),
+        (APART | {"x.json": "{"}, "x.json is not valid JSON"),
+        (APART | {"x.json": [1]}, "x.json is not in COCO's format"),
+        (APART | {"x.json": coco(category_id=4)}, "category_id 4, which is not listed"),
+        (APART | {"x.json": coco(bbox=[1, 2, 3])}, "x.json, image a.png: each bbox"),
+        (APART | {"x.json": coco(b="a.png")}, "more than once"),
+        (APART | {"x.json": coco(), "y.json": coco()}, "several JSON files"),
+        ({"a.xml": CAT}, "holds no images"),
+    ],
+)
+def test_a_fault_is_refused_by_name(files, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        open_dataset(str(write(tmp_path, files))).checked()
+
+
+@pytest.mark.parametrize(
+    ("layout", "name"),
+    [("XML beside", "a.xml"), ("YOLO beside", "a.txt"), ("COCO from another machine", "result.json")],
+)
+def test_an_annotation_file_over_the_limit_is_refused_unread(layout, name, tmp_path):
+    os.truncate(write(tmp_path, LAYOUTS[layout]) / name, limits.JSON_BYTES + 1)
+    with pytest.raises(UserError, match=f"{name}: its 2,000,000,001 bytes are over the limit"):
+        open_dataset(str(tmp_path)).checked()
+
+
+def pictures(root, count):
+    return write(root, {f"{i}.{kind}": CAT if kind == "xml" else None for i in range(count) for kind in ("png", "xml")})
+
+
+def ids(dataset):
+    return {example.id for example in dataset.examples}
+
+
+def test_a_hold_out_follows_from_the_names_and_keeps_copies_together(tmp_path, caplog):
+    small, large = str(pictures(tmp_path / "small", 50)), str(pictures(tmp_path / "large", 200))
+    train, val = map(ids, open_for_training(large, large))
+    assert f"{len(val)} of its 200 images are held out" in caplog.text
+    assert 25 < len(val) < 55 and len(train | val) == len(train) + len(val) == 200
+    assert ids(open_dataset(f"{small}:val")) == val & ids(open_dataset(small))
+
+    for i in range(50):
+        for kind in ("png", "xml"):
+            shutil.copy(f"{small}/{i}.{kind}", f"{small}/copy of {i}.{kind}")
+    held = ids(open_dataset(f"{small}:val"))
+    assert {f"copy of {id}" for id in held if id.isdecimal()} == {id for id in held if not id.isdecimal()} != set()
+
+
+def test_only_data_that_would_be_both_trained_on_and_scored_is_divided(tmp_path):
+    first, second, test = (str(pictures(tmp_path / name, 2)) for name in ("first", "second", "test"))
+    assert [len(part) for part in open_for_training(first, first)] == [1, 1]
+    assert [len(part) for part in open_for_training(first, second)] == [2, 2]
+    scored = [(first, True), (first, False), (f"{first}:all", True), (test, True)]
+    assert [len(open_for_scoring(*arguments)) for arguments in scored] == [1, 2, 2, 2]
+    with pytest.raises(UserError, match="too few"):
+        open_dataset(f"{pictures(tmp_path / 'one', 1)}:val")
+
+
+def test_a_lone_training_split_is_divided_but_never_scored_whole(tmp_path):
+    root = str(write(tmp_path, LAYOUTS["YOLO from another machine"]))
+    assert [len(part) for part in open_for_training(root, root)] == [1, 1] and len(open_dataset(root, "train")) == 2
+    with pytest.raises(UserError, match="Unknown split"):
+        open_for_scoring(root, held_out=False)
+
+
+def test_bccd_converted_by_globox_gives_the_same_boxes_and_score(shared, tmp_path):
+    import globox
+
+    from yolov1_jax.metrics.average_precision import score
+    from yolov1_jax.metrics.detections import Detections, Truth
+
+    voc = open_dataset(f"{shared}/BCCD:test")
+    (tmp_path / "images").mkdir()
+    annotations = globox.AnnotationSet()
+    for example in voc.examples:
+        shutil.copy(example.image.name, tmp_path / "images")
+        annotations.add(globox.Annotation.from_xml(shared / f"BCCD/Annotations/{example.id}.xml"))
+    annotations.save_coco(tmp_path / "coco.json", auto_ids=True)
+    annotations.save_yolo_v5(tmp_path / "labels", label_to_id={"WBC": 0, "RBC": 1, "Platelets": 2})
+    (tmp_path / "data.yaml").write_text("names: [WBC, RBC, Platelets]")
+
+    truth, random = Truth.of(voc), np.random.default_rng(0)
+    boxes = truth.boxes + random.normal(0, 5, truth.boxes.shape)
+    found = Detections(voc.classes, truth.images, truth.labels, random.random(len(boxes)), boxes)
+    for name in ("coco.json", "data.yaml"):
+        other = open_dataset(str(tmp_path / name)).checked()
+        other.examples.sort(key=lambda example: [e.id for e in voc.examples].index(example.id))
+        assert [(e.id, e.labels) for e in other.examples] == [(e.id, e.labels) for e in voc.examples]
+        np.testing.assert_allclose(Truth.of(other).boxes, truth.boxes, rtol=0, atol=1.001)
+        assert score(found, other, "voc12").map == pytest.approx(score(found, voc, "voc12").map, abs=0.02)

@@ -1,0 +1,91 @@
+"""ONNX, translated from the traced JAX program, so that no layer is described twice."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import JaxprEqn, Var
+from onnx import TensorProto, helper
+
+from yolov1_jax import __version__
+from yolov1_jax.errors import UserError
+from yolov1_jax.export import onnx_rules
+from yolov1_jax.export.onnx_graph import Graph, Value
+from yolov1_jax.export.program import Found, any_image
+from yolov1_jax.paths import replacing
+
+OPSET, IR_VERSION = 18, 8
+MOST_BYTES = 2**31 - 2**24  # of constants: a protobuf holds 2 GiB
+
+
+def write(path: Path, detect: Callable[..., Any], classes: Sequence[str]) -> list[Path]:
+    image = any_image()
+    graph, traced = Graph("image", image.shape), jax.make_jaxpr(lambda x: Found(**detect(x)))(image)
+    found = Found._make(_translate(graph, traced, ["image"]))
+    real = graph.op("Greater", found.scores, np.float32(0))
+    for name, rows in found._asdict().items():
+        graph.nodes.append(helper.make_node("Compress", [rows, real], [name], axis=0))
+    if sum(constant.ByteSize() for constant in graph.constants) > MOST_BYTES:
+        raise UserError("This model is over ONNX's limit of 2 GiB. Use --format safetensors.")
+
+    inputs = [helper.make_tensor_value_info("image", TensorProto.UINT8, ["height", "width", 3])]
+    outputs = [
+        helper.make_tensor_value_info("boxes", TensorProto.FLOAT, ["detections", 4]),
+        helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["detections"]),
+        helper.make_tensor_value_info("labels", TensorProto.INT32, ["detections"]),
+    ]
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "yolov1", inputs, outputs),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="yolov1-jax",
+        producer_version=__version__,
+    )
+    while graph.constants:  # one by one, so that the weights are not held twice
+        model.graph.initializer.append(graph.constants.pop())
+    helper.set_model_props(model, {"classes": json.dumps(list(classes))})
+    with replacing(path) as partial:
+        partial.write_bytes(model.SerializeToString())
+    return [path]
+
+
+def _translate(graph: Graph, closed: Any, inputs: Sequence[Value]) -> list[Value]:
+    jaxpr = closed.jaxpr
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*map(np.asarray, closed.consts), *inputs], strict=True))
+
+    def read(atom: Any) -> Value:
+        return values[atom] if isinstance(atom, Var) else np.asarray(atom.val, atom.aval.dtype)
+
+    for eqn in jaxpr.eqns:
+        results = _equation(graph, eqn, list(map(read, eqn.invars)))
+        values.update(zip(eqn.outvars, results if isinstance(results, list) else [results], strict=True))
+    return list(map(read, jaxpr.outvars))
+
+
+def _equation(graph: Graph, eqn: JaxprEqn, inputs: list[Any]) -> Any:
+    name, params = eqn.primitive.name, eqn.params
+    if params.get("name") == "nms":
+        return onnx_rules.nms(graph, eqn, *inputs)
+    if name == "cond" and isinstance(inputs[0], np.ndarray):  # such as a choice by platform
+        return _translate(graph, params["branches"][inputs[0]], inputs[1:])
+    if name in ("jit", "custom_jvp_call", "custom_vjp_call"):
+        return _translate(graph, params.get("jaxpr") or params["call_jaxpr"], inputs)
+    if name == "platform_index":
+        return np.array(next(i for i, own in enumerate(params["platforms"]) if own is None or "cpu" in own), np.int32)
+    if _is_constant(eqn, inputs):
+        return jax.tree.map(np.asarray, eqn.primitive.bind(*inputs, **params))
+    try:
+        return onnx_rules.RULES[name](graph, eqn, *inputs)
+    except (KeyError, NotImplementedError):
+        raise UserError(f"This model's use of {name!r} has no ONNX form here. Use --format stablehlo.") from None
+
+
+def _is_constant(eqn: JaxprEqn, inputs: list[Value]) -> bool:
+    """Whether to compute it now: it depends on no image, and would not swell the file."""
+    result: Any = eqn.outvars[0].aval
+    sizes = [x.size for x in inputs if isinstance(x, np.ndarray)]
+    known = len(sizes) == len(inputs) and eqn.primitive.name != "dim_as_value" and isinstance(result.size, int)
+    return known and result.size <= max(sum(sizes), 4096)

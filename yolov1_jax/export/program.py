@@ -1,0 +1,42 @@
+"""What an exported model computes."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, UInt8
+
+from yolov1_jax.inference.pipeline import finish, forward
+from yolov1_jax.models.blueprint import Blueprint
+from yolov1_jax.models.network import Variables
+from yolov1_jax.resample import to_canvas
+
+
+class Found(NamedTuple):
+    """Best first. A row is a detection if its score is above 0."""
+
+    boxes: Float[Array, "K 4"]  # corners in the image's pixels
+    scores: Float[Array, "K"]
+    labels: Int[Array, "K"]
+
+
+def any_image() -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(jax.export.symbolic_shape("height, width, 3"), jnp.uint8)
+
+
+def whole_detector(
+    blueprint: Blueprint, variables: Variables, threshold: float, max_iou: float
+) -> Callable[[UInt8[Array, "H W 3"]], dict[str, Array]]:
+    """`predict` for one upright RGB image of any size, in float32. It returns the fields of `Found`."""
+
+    def detect(image: UInt8[Array, "H W 3"]) -> dict[str, Array]:
+        canvases = jax.tree.map(lambda x: x[None], to_canvas(image, blueprint.canvas))
+        prediction = jax.tree.map(lambda x: x[0], forward(blueprint, jnp.float32, variables, canvases))
+        output = finish(blueprint, prediction, threshold, max_iou)
+        scores, places = jax.lax.top_k(output.scores.ravel(), output.scores.size)
+        rows = jax.lax.div(places, len(blueprint.classes))
+        extent = jnp.array([image.shape[1], image.shape[0]] * 2, jnp.float32)
+        return Found(output.boxes[rows] * extent, scores, places - rows * len(blueprint.classes))._asdict()
+
+    return detect
