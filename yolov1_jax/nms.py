@@ -1,13 +1,18 @@
 """Greedy non-maximum suppression, for one image."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, Shaped, UInt32
 
 from yolov1_jax.boxes import iou
+
+WORD = 32
 
 
 @dataclass(frozen=True)
@@ -41,22 +46,34 @@ def nms(
 
     Overlapping means an IoU above `max_iou`. Of equal scores the earlier box is the better.
 
-    The result is exactly that of visiting boxes one by one in falling order, but takes a few parallel
-    rounds: each accepts every candidate that no remaining one could suppress, and drops its neighbours.
+    The result is exactly that of visiting boxes one by one in falling order, but takes a few parallel rounds:
+    each keeps the candidates that no box kept by the last would suppress. Sets of boxes are bits, 32 to a word.
     """
-    index = jnp.arange(len(boxes))
-    overlaps = (iou(boxes[:, None], boxes) > max_iou) & (index[:, None] != index)
-    earlier = index[:, None] < index
+    index, candidates, ranks = jnp.arange(len(boxes)), threshold < scores.T, _ranks(scores.T)
+    overlaps, rivals, places = _words(iou(boxes[:, None], boxes) > max_iou), jax.vmap(_words)(ranks), _words(index)
+    better = _bits(lambda bit: rivals[:, :, bit, None] + (places[:, bit, None] < index) > ranks[:, None])
+    threats: UInt32[Array, "C words N"] = better & _bits(lambda bit: overlaps[:, bit])
 
-    def settle(state: tuple[Bool[Array, "C N"], Bool[Array, "C N"]]) -> tuple[Array, Array]:
-        kept, undecided = state
-        live = jnp.where(undecided, scores.T, -jnp.inf)
-        rival, own = live[:, :, None], live[:, None, :]
-        beaten = (overlaps & jnp.where(earlier, rival >= own, rival > own)).any(1)
-        accepted = undecided & ~beaten
-        suppressed = accepted.astype(jnp.float32) @ overlaps.astype(jnp.float32) > 0
-        return kept | accepted, undecided & ~accepted & ~suppressed
+    def sift(state: tuple[Bool[Array, "C N"], Bool[Array, ""]]) -> tuple[Array, Array]:
+        alive = (jax.vmap(_words)(state[0]) * 2 ** np.arange(WORD, dtype=np.uint32)).sum(-1, dtype=jnp.uint32)
+        kept = candidates & ((threats & alive[:, :, None]).max(1, initial=0) == 0)
+        return kept, (kept != state[0]).any()
 
-    candidates = threshold < scores.T
-    kept, _ = jax.lax.while_loop(lambda state: state[1].any(), settle, (jnp.zeros_like(candidates), candidates))
+    kept, _ = jax.lax.while_loop(lambda state: state[1], sift, (candidates, jnp.array(True)))
     return jnp.where(kept.T, scores, 0)
+
+
+def _ranks(scores: Float[Array, "..."]) -> Int[Array, "..."]:
+    """Integers in the scores' order, so that adding 1 wins a tie and nothing else."""
+    bits = jax.lax.bitcast_convert_type(scores.astype(jnp.float32), jnp.int32)
+    return jnp.where(bits < 0, -(bits & 0x7FFFFFFF), bits)
+
+
+def _words(x: Shaped[Array, "N ..."]) -> Shaped[Array, "words 32 ..."]:
+    padded = jnp.pad(x, [(0, -len(x) % WORD)] + [(0, 0)] * (x.ndim - 1))
+    return padded.reshape(len(padded) // WORD, WORD, *x.shape[1:])
+
+
+def _bits(is_set: Callable[[int], Bool[Array, "..."]]) -> UInt32[Array, "..."]:
+    """Written out bit by bit, which compiles to one vectorised pass where a sum would not."""
+    return reduce(jnp.bitwise_or, (jnp.where(is_set(bit), np.uint32(1 << bit), np.uint32(0)) for bit in range(WORD)))

@@ -19,15 +19,15 @@ ROWS = {
     "scoring": ("Scoring the result files' detections", "ms"),
     "feeding": ("Feeding batches: all that the host does", "images/s"),
     "feeding_augmented": ("The same, plus the step's augmentation", "images/s"),
-    "step_paper": ("`paper`: training step", "images/s"),
-    "step_modern": ("`modern`: training step", "images/s"),
-    "end_to_end": ("`paper`: training end to end", "images/s"),
-    "folder_paper": ("`paper`: predicting a folder", "images/s"),
-    "folder_modern": ("`modern`: predicting a folder", "images/s"),
-    "throughput": ("`paper`: inference with NMS (peer: network alone)", "images/s"),
+    "step_paper": ("paper: training step", "images/s"),
+    "step_modern": ("modern: training step", "images/s"),
+    "end_to_end": ("paper: training end to end", "images/s"),
+    "folder_paper": ("paper: predicting a folder", "images/s"),
+    "folder_modern": ("modern: predicting a folder", "images/s"),
+    "throughput": ("paper: inference with NMS (peer: network alone)", "images/s"),
     "latency": ("The same at batch 1", "ms"),
-    "evaluating": ("`paper`: evaluating the JPEGs, warm", "s"),
-    "help": ("`--help`", "s"),
+    "evaluating": ("paper: evaluating the JPEGs, warm", "s"),
+    "help": ("yolov1 --help", "s"),
 }
 
 

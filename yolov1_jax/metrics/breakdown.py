@@ -63,5 +63,5 @@ def _group(
     pairs = zip(dataset.examples, members, strict=True)
     dataset = replace(dataset, examples=[replace(e, difficult=e.difficult | ~member) for e, member in pairs])
     confident = rankings(detections.take(detections.scores > threshold), dataset).values()
-    objects, found = sum(int(r.objects.sum()) for r in confident), sum(int(r.true.sum()) for r in confident)
+    objects, found = sum(len(r.objects) for r in confident), sum(int(r.true.sum()) for r in confident)
     return Group(name, objects, score(detections, dataset).map, found / objects if objects else None)

@@ -24,11 +24,11 @@ def loss(boxes: Tensor, confidence: Tensor, classes: Tensor, truth: Tensor, labe
     claims = (
         (cell[..., 1] * grid + cell[..., 0])[:, None] == torch.arange(grid**2, device=cell.device)[:, None]
     ) & mask[:, None]
-    present, first = claims.byte().max(-1)
+    present, first = claims.any(-1), claims.float().argmax(-1)
     target = truth.gather(1, first[..., None].expand(-1, -1, 4)).view(count, grid, grid, 1, 4)
     label, present = (
         labels.long().gather(1, first).view(count, grid, grid, 1),
-        present.view(count, grid, grid, 1).bool(),
+        present.view(count, grid, grid, 1),
     )
 
     own = corners(boxes.detach())
