@@ -77,7 +77,9 @@ def mosaic(
 
     keys = jax.vmap(partial(jax.random.fold_in, key))(5 + jnp.arange(4))
     images, objects = jax.vmap(draw)(keys, canvases, objects, tiles)
-    return random_colours(key, images.sum(0), options), shuffle(key, Objects(*map(jnp.concatenate, objects)))
+    return random_colours(key, sum(images[1:], images[0]), options), shuffle(
+        key, Objects(*map(jnp.concatenate, objects))
+    )
 
 
 def random_view(key: PRNGKeyArray, canvas: Canvas, options: AugmentOptions, scale: Array | float = 1) -> View:

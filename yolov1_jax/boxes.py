@@ -35,6 +35,12 @@ def area(boxes: Float[A, "... 4"]) -> Float[A, "..."]:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
 
+def distance(a: Float[A, "... 4"], b: Float[A, "... 4"]) -> Float[A, "..."]:
+    """Squared, between the two boxes' centres and sizes."""
+    squares = (centre(a) - centre(b)) ** 2 + (size(a) - size(b)) ** 2
+    return squares[..., 0] + squares[..., 1]
+
+
 def corners(centre: Float[A, "... 2"], size: Float[A, "... 2"]) -> Float[A, "... 4"]:
     return _library(centre, size).concatenate([centre - size / 2, centre + size / 2], axis=-1)
 

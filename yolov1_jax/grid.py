@@ -66,8 +66,9 @@ def encode(objects: Objects, grid: int, radius: float = 0.0) -> Targets:
     within `radius` cells along both axes.
     """
     boxes, labels, mask = map(jnp.asarray, objects)
-    claims = (cell_index(boxes, grid) == jnp.arange(grid * grid).reshape(grid, grid, 1)) & mask
-    chosen, present = claims.argmax(-1), claims.any(-1)
+    rows = jnp.where(mask, jnp.arange(len(mask)), len(mask))
+    chosen = jnp.full(grid * grid, len(mask)).at[cell_index(boxes, grid)].min(rows).reshape(grid, grid)
+    present = chosen < len(mask)
     if radius:
         offset = jnp.abs(_origins(grid) + 0.5 - centre(boxes) * grid)
         near = (offset < jnp.minimum(size(boxes) * grid / 2, radius)).all(-1) & mask

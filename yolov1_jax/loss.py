@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
-from yolov1_jax.boxes import centre, giou, iou, size
+from yolov1_jax.boxes import distance, giou, iou
 from yolov1_jax.grid import PRIOR_LOGIT, Coding, Objects, Prediction, Size, Targets, encode, from_corners, to_corners
 
 
@@ -48,10 +48,9 @@ class Loss(NamedTuple):
 
 def responsible_box(predicted: Float[Array, "B 4"], truth: Float[Array, "4"], by: str = "iou") -> Int[Array, ""]:
     """The box that overlaps the truth most or, when none touches it, the nearest."""
-    overlap = iou(predicted, truth)
-    nearest = ((centre(predicted) - centre(truth)) ** 2 + (size(predicted) - size(truth)) ** 2).sum(-1).argmin()
-    best = jnp.where(overlap.max() > 0, overlap.argmax(), nearest)
-    return {"iou": best, "distance": nearest, "first": jnp.zeros_like(best)}[by]
+    overlap, nearness = iou(predicted, truth), -distance(predicted, truth)
+    merits = {"iou": jnp.where(overlap > 0, overlap, nearness), "distance": nearness, "first": jnp.zeros_like(overlap)}
+    return merits[by].argmax()
 
 
 def image_loss(prediction: Prediction, targets: Targets, options: LossOptions = PAPER) -> Loss:

@@ -11,7 +11,7 @@ from yolov1_jax.benchmark.timing import median_seconds
 
 
 def matrix_flops(jaxpr: Any) -> float:
-    """Of the products and convolutions in a traced program, on one device. A loop of unknown length counts once."""
+    """Of the products and convolutions in a traced program, on one device, in their plain forms."""
     total = 0.0
     for eqn in jaxpr.eqns:
         name, params = eqn.primitive.name, eqn.params
@@ -23,7 +23,7 @@ def matrix_flops(jaxpr: Any) -> float:
             taps = kernel.size / kernel.shape[params["dimension_numbers"].rhs_spec[0]]
             total += 2 * eqn.outvars[0].aval.size * taps / math.prod(params["lhs_dilation"])
         elif inner := [matrix_flops(own) for own in jaxprs_in_params(params)]:
-            total += min(inner) if name == "cond" else sum(inner) * params.get("length", 1)
+            total += inner[-1] if name == "cond" else sum(inner) * params.get("length", 1)
     return total
 
 

@@ -74,7 +74,7 @@ def _equation(graph: Graph, eqn: JaxprEqn, inputs: list[Any]) -> Any:
     if name in ("jit", "custom_jvp_call", "custom_vjp_call"):
         return _translate(graph, params.get("jaxpr") or params["call_jaxpr"], inputs)
     if name == "platform_index":
-        return np.array(next(i for i, own in enumerate(params["platforms"]) if own is None or "cpu" in own), np.int32)
+        return np.array(params["platforms"].index(None), np.int32)  # the default, which is the plain form
     if _is_constant(eqn, inputs):
         return jax.tree.map(np.asarray, eqn.primitive.bind(*inputs, **params))
     try:

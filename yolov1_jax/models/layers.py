@@ -91,9 +91,7 @@ class LocalLayer(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "N H W I"]) -> Float[Array, "N h w O"]:
-        (_, height, width, _), layer = x.shape, self.layer
-        x = jnp.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
-        shifts = [x[:, r : r + height : layer.stride, c : c + width : layer.stride] for r in range(3) for c in range(3)]
+        layer, shifts = self.layer, ops.patches(x, 3, self.layer.stride)
         patches = jnp.stack(shifts, axis=-1).reshape(*shifts[0].shape[:3], -1)
         init = nn.initializers.he_uniform(batch_axis=(0, 1))
         kernel = self.param("kernel", init, (*patches.shape[1:], layer.filters))

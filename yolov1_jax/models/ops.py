@@ -8,12 +8,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt8
 
+from yolov1_jax.models import winograd
+
 
 def convolve(x: Float[Array, "N H W I"], kernel: Float[Array, "k k I O"], stride: int) -> Float[Array, "N h w O"]:
     """Cross-correlation with ⌊k/2⌋ zeros on every side, which at stride 2 is not "SAME"."""
     plain = partial(_correlate, stride=stride, padding=(len(kernel) // 2,) * 2)
     if kernel.shape[:3] == (7, 7, 3) and stride == 2:
-        return jax.lax.platform_dependent(x, kernel, cpu=plain, default=stem)
+        return jax.lax.platform_dependent(x, kernel, cuda=stem, rocm=stem, tpu=stem, default=plain)
+    if len(kernel) == 3 and stride == 1 and winograd.pays(x):
+        return jax.lax.platform_dependent(x, kernel, cpu=winograd.correlate, default=plain)
+    if x.shape[-1] >= 64:
+        return jax.lax.platform_dependent(x, kernel, cpu=partial(as_product, stride=stride), default=plain)
     return plain(x, kernel)
 
 
@@ -21,6 +27,19 @@ def _correlate(x: Array, kernel: Array, stride: int, padding: Any) -> Array:
     return jax.lax.conv_general_dilated(
         x, kernel, (stride, stride), (padding, padding), dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
+
+
+def patches(x: Float[Array, "N H W I"], size: int, stride: int) -> list[Float[Array, "N h w I"]]:
+    """What each tap of a kernel sees, row by row."""
+    x = jnp.pad(x, [(0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)])
+    rows, columns = x.shape[1] - size + 1, x.shape[2] - size + 1
+    return [x[:, r : r + rows : stride, c : c + columns : stride] for r in range(size) for c in range(size)]
+
+
+def as_product(x: Float[Array, "N H W I"], kernel: Float[Array, "k k I O"], stride: int) -> Float[Array, "N h w O"]:
+    """On the CPU, a product's gradients are several times faster than a convolution's."""
+    taps = jnp.concatenate(patches(x, len(kernel), stride), axis=-1)
+    return (taps.reshape(-1, taps.shape[-1]) @ kernel.reshape(taps.shape[-1], -1)).reshape(*taps.shape[:3], -1)
 
 
 def stem(x: Float[Array, "N H W 3"], kernel: Float[Array, "7 7 3 O"]) -> Float[Array, "N H/2 W/2 O"]:

@@ -83,8 +83,9 @@ class Trainer:
         """The whole batch's mean gradient, clipped; its norm before that; and the summed figures."""
         flat, is_split = flatten_dict(gradient), flatten_dict(split["params"])
         own = {key: x for key, x in flat.items() if is_split[key]}  # already over the whole batch
+        many = jax.lax.axis_size(AXIS) > 1  # a sum over one CPU device would still copy the gradient
         partial_sums = {key: x for key, x in flat.items() if key not in own}, _squares(own), count, figures
-        shared, own_squares, count, figures = jax.lax.psum(partial_sums, AXIS)
+        shared, own_squares, count, figures = jax.lax.psum(partial_sums, AXIS) if many else partial_sums
         scale = 1 / jnp.maximum(count, 1)
         norm = scale * jnp.sqrt(_squares(shared) + own_squares)
         if self.options.clip_norm:
