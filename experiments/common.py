@@ -70,7 +70,7 @@ def main(parser: argparse.ArgumentParser, experiment: Callable[[argparse.Namespa
     def job() -> None:
         if flags.plugin:
             run_file(flags.plugin)
-        devices.prepare()
+        devices.keep_compiled_programs()
         flags.out.mkdir(parents=True, exist_ok=True)
         title, command = (
             str(parser.description).splitlines()[0].rstrip("."),

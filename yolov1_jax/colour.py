@@ -16,5 +16,6 @@ def shift_hue(image: Float[Array, "... 3"], turns: Array | float) -> Float[Array
     chroma = value - jnp.minimum(jnp.minimum(red, green), blue)
     lean = jnp.where(value == red, green - blue, jnp.where(value == green, blue - red, red - green))
     sixths = jnp.where(value == red, 0, jnp.where(value == green, 2, 4)) + lean / jnp.where(chroma > 0, chroma, 1)
-    phase = (sixths + 6 * turns + jnp.array([5, 3, 1])) % 6
+    phase = sixths + 6 * turns + jnp.array([5, 3, 1])
+    phase -= 6 * jnp.floor(phase / 6)  # faster than %
     return value - chroma * jnp.minimum(phase, 4 - phase).clip(0, 1)

@@ -1,8 +1,6 @@
 """Devices: precision, placing arrays and compiling for them. pmap lives here alone."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -17,7 +15,6 @@ from yolov1_jax.paths import cache_dir
 
 AXIS = "batch"
 PRECISIONS = ("auto", "float32", "bfloat16")
-M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 
 Tree = TypeVar("Tree")
 
@@ -31,13 +28,8 @@ def compute_dtype(precision: str) -> jnp.dtype:
     return jnp.dtype(precision)
 
 
-def prepare() -> None:
-    """Settings for a whole process. The compilation cache is turned on, unless the user has already placed it."""
-    if platform.libc_ver()[0] == "glibc":
-        # XLA's CPU programs allocate their scratch memory on every call. From one heap that keeps what is freed,
-        # that does not mean faulting in gigabytes of new pages.
-        for option, value in ((M_ARENA_MAX, 1), (M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, -1)):
-            ctypes.CDLL(None).mallopt(option, value)
+def keep_compiled_programs() -> None:
+    """Turns on JAX's persistent compilation cache, unless the user has already placed it."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir("compiled")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

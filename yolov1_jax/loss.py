@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Literal, NamedTuple
 
 import jax
@@ -43,29 +43,31 @@ class Loss(NamedTuple):
 
     @property
     def total(self) -> Float[Array, "..."]:
-        return jnp.stack(list(self.terms.values())).sum(0)
+        return reduce(jnp.add, self.terms.values())
 
 
-def responsible_box(predicted: Float[Array, "B 4"], truth: Float[Array, "4"], by: str = "iou") -> Int[Array, ""]:
+def responsible_box(
+    predicted: Float[Array, "... B 4"], truth: Float[Array, "... 4"], by: str = "iou"
+) -> Int[Array, "..."]:
     """The box that overlaps the truth most or, when none touches it, the nearest."""
-    overlap, nearness = iou(predicted, truth), -distance(predicted, truth)
+    overlap, nearness = iou(predicted, truth[..., None, :]), -distance(predicted, truth[..., None, :])
     merits = {"iou": jnp.where(overlap > 0, overlap, nearness), "distance": nearness, "first": jnp.zeros_like(overlap)}
-    return merits[by].argmax()
+    return merits[by].argmax(-1)
 
 
 def image_loss(prediction: Prediction, targets: Targets, options: LossOptions = PAPER) -> Loss:
     """One image's loss. With the default options, its five terms are the five lines of equation 3."""
     boxes, truth = to_corners(prediction.boxes, options.size), targets.boxes[:, :, None]
     overlap = jax.lax.stop_gradient(iou(boxes, truth))
-    chosen = jax.vmap(jax.vmap(partial(responsible_box, by=options.responsible)))(boxes, targets.boxes)
+    chosen = responsible_box(boxes, targets.boxes, options.responsible)
 
     in_cell = targets.present  # the paper's 1_i^obj
     responsible = in_cell[..., None] & (chosen[..., None] == jnp.arange(boxes.shape[2]))  # its 1_ij^obj
     confidence = responsible * (overlap if options.confidence_target == "iou" else 1.0)
 
     if options.box == "squared":
-        error = (prediction.boxes - from_corners(truth, options.size)) ** 2
-        box_errors = {"centre": error[..., :2].sum(-1), "size": error[..., 2:].sum(-1)}
+        x, y, w, h = jnp.unstack((prediction.boxes - from_corners(truth, options.size)) ** 2, axis=-1)
+        box_errors = {"centre": x + y, "size": w + h}
     else:
         box_errors = {"giou": 1 - giou(boxes, truth)}
     confidence_error = _confidence_error(prediction.confidence, confidence, options)

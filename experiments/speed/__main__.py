@@ -39,13 +39,14 @@ def experiment(flags: Namespace) -> str:
     contests = (rows.on_gpu if gpu else rows.on_cpu)(flags.batch or (64 if gpu else 8))
     contests = [c for c in contests if c.job in (flags.only or [c.job]) and (c.job != "scoring" or flags.detections)]
     shared = {key: getattr(flags, key) for key in ("data", "scored_on", "detections", "budget")}
-    runs = [("ours", sys.executable, "ours", contest.job, contest.settings) for contest in contests]
-    if flags.peers:
-        runs += [(n, flags.peers, "peers", c.job, c.settings | more) for c in contests for n, more in c.peers.items()]
-    if not gpu:  # side by side in time too, since a shared machine's speed drifts
-        runs.sort(
-            key=lambda run: [(c.job, c.settings.get("config")) for c in contests].index((run[3], run[4].get("config")))
-        )
+    runs = []
+    for contest in contests:  # side by side in time, since a shared machine's speed drifts
+        entrants: list[Any] = [("ours", sys.executable, "ours", {})]
+        entrants += [(name, flags.peers, "peers", more) for name, more in contest.peers.items() if flags.peers]
+        for name, python, module, more in entrants * contest.rounds:
+            runs.append((name, python, module, contest.job, contest.settings | more))
+    if gpu:  # ours first, so that a slow compiler in a peer cannot cost us a row
+        runs.sort(key=lambda run: run[0] != "ours")
 
     results: dict[str, dict[str, Timing]] = defaultdict(dict)
     notes = []
@@ -63,7 +64,7 @@ def experiment(flags: Namespace) -> str:
                 continue
             log.info("%s: %s", name, timings)
             for row, timing in timings.items():
-                results[row][name] = Timing(*timing)
+                results[row][name] = min(Timing(*timing), results[row].get(name, Timing(math.inf)))
 
     peers = f" Peers: {last_line(flags.peers, '-c', VERSIONS)}." if flags.peers else ""
     return table(results) + f"\nOn {last_line(sys.executable, '-c', HARDWARE)}.{peers}\n" + "".join(notes)

@@ -56,8 +56,9 @@ def _prediction(arrays: dict[str, np.ndarray]) -> Prediction:
 def loss(case: Case) -> dict[str, Timing]:
     arrays = case.arrays("grid_7")
     objects = jax.device_put(Objects._make(arrays[name] for name in ("truth", "labels", "mask")))
-    job = partial(jax.jit(jax.grad(lambda *both: batch_loss(*both).total.mean())), _prediction(arrays), objects)
-    return {"loss": Timing(seconds(case, job), float(sum(np.abs(x).sum() for x in job())))}
+    job = partial(jax.jit(jax.value_and_grad(lambda *x: batch_loss(*x).total.mean())), _prediction(arrays), objects)
+    each = seconds(case, lambda: [job() for _ in range(20)]) / 20
+    return {"loss": Timing(each, float(sum(np.abs(x).sum() for x in job()[1])))}
 
 
 def nms(case: Case) -> dict[str, Timing]:
@@ -119,5 +120,5 @@ def start(case: Case) -> dict[str, Timing]:
 
 
 if __name__ == "__main__":
-    devices.prepare()
+    devices.keep_compiled_programs()
     serve({job.__name__: job for job in (loss, nms, scoring, feeding, training, inference, folder, start)})

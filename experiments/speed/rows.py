@@ -35,6 +35,7 @@ class Contest(NamedTuple):
     job: str
     settings: dict[str, Any]
     peers: dict[str, dict[str, Any]]  # each one's further settings
+    rounds: int = 1  # of every contender in turn; its best counts
 
 
 def network(config: str) -> dict[str, Any]:
@@ -46,10 +47,10 @@ def network(config: str) -> dict[str, Any]:
 def on_cpu(batch: int) -> list[Contest]:
     networks = [network(config) | {"batch": batch} for config in ("paper", "modern")]
     return [
-        Contest("loss", {}, TORCH),
-        Contest("nms", {"grids": GRIDS}, {"torchvision": {}}),
+        Contest("loss", {}, TORCH, rounds=3),
+        Contest("nms", {"grids": GRIDS}, {"torchvision": {}}, rounds=3),
         Contest("scoring", {}, {"MMEval": {"processes": 1}, "MMEval, 2 processes": {"processes": 2}}),
-        Contest("feeding", {}, {"OpenCV workers": {"keep": False}, "OpenCV workers, cached": {"keep": True}}),
+        Contest("feeding", {}, {"OpenCV workers": {"keep": False}, "OpenCV workers, cached": {"keep": True}}, rounds=2),
         *(Contest("training", own | {"end_to_end": False}, TORCH) for own in networks),
         *(Contest("folder", own | {"images": 2 * batch}, TORCH | {"ONNX Runtime": {"onnx": True}}) for own in networks),
         Contest("start", {}, {}),

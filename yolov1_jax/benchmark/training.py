@@ -21,7 +21,7 @@ class Training:
 
     def __init__(self, experiment: Experiment) -> None:
         require_runnable(experiment)
-        devices.prepare()
+        devices.keep_compiled_programs()
         self.task, self._size = make_task(experiment, verify=True), experiment.batch_size
         trainer = experiment.trainer(self.task.blueprint, self.task.examples)
         self._layout = make_layout(state_shapes(trainer, self.task.blueprint), experiment.devices.split_dense)

@@ -35,7 +35,7 @@ def _evaluate_model(flags: Namespace) -> dict[str, Any]:
     from yolov1_jax.inference.evaluation import detect_dataset
     from yolov1_jax.storage.loading import describe_model
 
-    devices.prepare()
+    devices.keep_compiled_programs()
     blueprint, read, held_out = describe_model(flags.model, flags.cfg)
     if blueprint.options.head == "classifier":
         return accuracy(blueprint, read(), open_classified(flags.data, "val"), flags.precision)

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 def run(flags: Namespace) -> int:
     paths = [path for given in flags.inputs for path in _expand(given)]
     flags.out = flags.out or (Path("predictions") if flags.explain else None)
-    devices.prepare()
+    devices.keep_compiled_programs()
     detector = load(flags.model, cfg=flags.cfg, precision=flags.precision)
     with json_list(flags.json) as add:
         job = _Job(detector, flags, paths, add or _print)

@@ -25,7 +25,7 @@ def run(flags: Namespace) -> int:
     experiment = as_check(validate(record["config"]))
     experiment = replace(experiment, data=replace(experiment.data, eval=flags.data or experiment.data.eval))
     require_runnable(experiment)
-    devices.prepare()
+    devices.keep_compiled_programs()
     task = DetectionTask(experiment)
     with jax.default_matmul_precision("highest"):
         steps = step_both_ways(experiment, task, load_model(flags.model)[1], STEPS)

@@ -44,7 +44,7 @@ def train_and_evaluate(config: ConfigDict, workdir: str | PathLike[str]) -> dict
         return result
 
     require_runnable(experiment)
-    devices.prepare()
+    devices.keep_compiled_programs()
     task = make_task(experiment, verify=not record)
     if record and record["data_digest"] != task.digest:
         raise UserError(f"{experiment.data.train} has changed since {folder.path} began; choose a new --workdir.")

@@ -49,7 +49,7 @@ def loss(case: Case) -> dict[str, Timing]:
     def job() -> Any:
         return torch.autograd.grad(function(*outputs, *objects), outputs)
 
-    return {"loss": Timing(seconds(case, job), sum(x.abs().sum().item() for x in job()))}
+    return {"loss": Timing(seconds(case, job, 20), sum(x.abs().sum().item() for x in job()))}
 
 
 def nms(case: Case) -> dict[str, Timing]:
