@@ -10,7 +10,7 @@ demo: $(VENV)/installed
 	$(BIN)/yolov1 predict --model runs/shapes docs/images/shapes.png --explain --out runs/shapes/figures
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -130,3 +130,21 @@ def test_a_mosaics_boxes_follow_their_pixels(probability):
             explained[max(y1 - 2, 0) : y2 + 2, max(x1 - 2, 0) : x2 + 2] = True
         assert (image[~explained] > 0.5).sum() <= 128  # at most a sliver too thin to learn
     assert (moved.mask.sum(1) > 1).mean() == pytest.approx(probability, abs=0.1)
+
+
+@pytest.mark.parametrize("side", [9, 31, 64])
+@pytest.mark.parametrize("rule", ["darknet", "smooth"])
+def test_accelerators_resample_as_the_cpu_does(rule, side, monkeypatch):
+    random = np.random.default_rng(0)
+    canvases = Canvas(random.integers(0, 256, (8, 40, 40, 3), np.uint8), random.integers(1, 41, (8, 2)))
+    windows = np.float32(np.hstack([random.integers(-9, 9, (8, 2)), random.integers(15, 60, (8, 2))]))
+
+    def views():
+        def both(canvas, window, mirror):
+            return resample(canvas, side, rule), resample(canvas, side, rule, window=window, mirror=mirror)
+
+        return jax.jit(jax.vmap(both))(canvases, windows, np.arange(8) < 4)
+
+    gathered = views()
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda x, cpu, default: default(x))
+    np.testing.assert_allclose(views(), gathered, atol=1e-5)

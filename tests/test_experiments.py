@@ -131,3 +131,25 @@ def test_users_text_stays_text_in_markdown():
         markdown.table(["a"], [["x|<b>\n*y* fast_yolo _z_"]]).splitlines()[2] == r"| x\|\<b\> \*y\* fast_yolo \_z\_ |"
     )
     assert markdown.code_block("a ``` b").startswith("````sh\n")
+
+
+def test_speed_times_our_side_and_refuses_a_peer_that_computes_something_else(experiment, folder, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.syspath_prepend(ROOT)
+    from experiments.speed import __main__ as speed
+    from experiments.speed import rows
+
+    monkeypatch.setattr(rows, "on_cpu", lambda batch: [rows.Contest("loss", {}, {})])
+    monkeypatch.delitem(sys.modules, speed.__name__)
+    table = experiment("speed", "cpu", "--data", folder, "--scored-on", folder, "--budget", 0)
+    assert float(table["Loss with its gradient, batch 64"][1]) > 0
+    assert "3.00×" in speed.table(
+        {"loss": {"ours": speed.Timing(1, 5), "a": speed.Timing(3, 5), "b": speed.Timing(9, 5)}}
+    )
+    with pytest.raises(UserError, match="peer computes 6"):
+        speed.table({"loss": {"ours": speed.Timing(1, 5), "peer": speed.Timing(3, 6)}})
+
+
+def test_growth_and_the_memory_of_predict(experiment, shapes_run, folder):
+    table = experiment("growth", "--model", shapes_run, "--data", folder, "--images", 64, "--seconds", 3)
+    assert len(table) == 7 and all(float(row[-1]) < 1.1 for title, row in table.items() if "predict" in title)

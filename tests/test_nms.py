@@ -81,3 +81,9 @@ def test_iou_by_hand_in_numpy_and_under_jit():
 def test_the_kinds_of_suppression(options, kept):
     boxes, scores = jnp.array([[0, 0, 1, 1], [0, 0, 1, 0.9], [2, 2, 3, 3]]), jnp.array([[9.0, 5], [6, 8], [3, 4]])
     assert suppress(boxes, scores, 0.2, 0.5, NmsOptions(**options)).tolist() == kept
+
+
+def test_negative_scores_and_neighbouring_floats_keep_their_order():
+    boxes, near = np.float32([[0, 0, 1, 1]] * 3), np.nextafter(np.float32(0.5), 1)
+    scores = np.float32([[-3, 0.5, 0.5], [-1, near, 0.5], [-2, 0.5, -0.5]])
+    assert nms(boxes, scores, threshold=-9, max_iou=0.5).tolist() == [[0, 0, 0.5], [-1, near, 0], [0, 0, 0]]

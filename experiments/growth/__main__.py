@@ -104,8 +104,8 @@ def experiment(flags: Namespace) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         on_images(flags.model, dataset, scratch, 9)  # so that neither size compiles
         cases: list[tuple[str, int, Callable[[int], Cost]]] = [
-            ("`predict`: images", flags.images, partial(on_images, flags.model, dataset, scratch)),
-            ("`predict`: seconds of video", flags.seconds, partial(on_video, flags.model, dataset, scratch)),
+            ("predict: images", flags.images, partial(on_images, flags.model, dataset, scratch)),
+            ("predict: seconds of video", flags.seconds, partial(on_video, flags.model, dataset, scratch)),
             ("Scoring: images, with 20 detections each", 10 * flags.images, lambda n: scoring(n, 20 * n)),
             ("Scoring: detections", 200 * flags.images, lambda n: scoring(detections=n)),
             (

@@ -107,3 +107,12 @@ def test_a_copy_of_a_training_image_is_found_by_inspect_and_refused_by_train(fol
     assert leak.startswith("2 images are in both") and "train_0002.png = " in leak
     status, _, err = yolov1(*train_arguments(data, tmp_path / "run"))
     assert status == 1 and "1 of data.eval's 11 images are also in data.train" in err
+
+
+def test_evaluation_drops_no_object_of_a_crowded_image(tmp_path, yolov1):
+    boxes = [(10 * x + 1, 10 * y + 1, 10 * x + 9, 10 * y + 9) for x in range(20) for y in range(20)]
+    xml = annotation([("ant", *box) for box in boxes], (200, 200))
+    write_voc(tmp_path, "val", {"a": (Image.new("RGB", (200, 200)), xml)})
+    (tmp_path / "ant.txt").write_text("".join("a 0.5 {} {} {} {}\n".format(*box) for box in boxes[1:]))
+    out = yolov1("evaluate", "--detections", tmp_path / "ant.txt", "--data", tmp_path, "--metric", "voc12", "--json")[1]
+    assert json.loads(out)["map"] == pytest.approx(399 / 400)

@@ -1,13 +1,18 @@
 import shutil
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from support import annotation, small_config
 from yolov1_jax.data import cache, images
 from yolov1_jax.data.order import training_batch
 from yolov1_jax.errors import UserError
+from yolov1_jax.training.detection import DetectionTask
+from yolov1_jax.training.validation import validate
 
 ALL = np.array([2, 0, 1])
 
@@ -62,3 +67,21 @@ def test_each_epoch_holds_every_example_once(examples, batch_size):
 
     assert (np.sort(epochs(0)) == np.arange(examples)).all()
     assert len(np.unique(epochs(0), axis=0)) > 1 and not np.array_equal(epochs(0), epochs(1))
+
+
+def test_feeding_starts_no_process_and_no_jax_that_could_take_a_gpus_memory(folder):
+    code = f"""
+import os, sys, numpy
+from yolov1_jax.data import cache, prefetch, sources
+images = sources.open_dataset({str(folder)!r}).images
+readers = cache.cached(images, 32), cache.streamed(images, 32)
+seen = set(prefetch.prefetch(lambda read: (os.getpid(), read(numpy.arange(4))[0].shape), readers))
+print(seen == {{(os.getpid(), (4, 32, 32, 3))}}, "jax" in sys.modules)"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["True", "False"]
+
+
+def test_an_annotation_that_changes_after_caching_is_trained_on(folder, tmp_path):
+    experiment = validate(small_config(data := shutil.copytree(folder, tmp_path / "data")).to_dict())
+    assert DetectionTask(experiment).batch(np.arange(1))[1].mask.sum() < 9
+    (data / "Annotations/train_0000.xml").write_text(annotation([("star", 1, 1, 50, 50)] * 9))
+    assert DetectionTask(experiment).batch(np.arange(1))[1].mask.sum() == 9

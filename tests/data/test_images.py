@@ -68,3 +68,11 @@ def test_folders_give_pictures_of_any_case_and_no_hidden_files(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert images.image_names(tmp_path) == ["a.png", "b.JPG", "sub/c.jpeg"]
+
+
+def test_the_limit_on_pixels_is_read_from_the_header(tmp_path):
+    for name, side in (("phone.pgm", 15_000), ("huge.pgm", 16_000)):
+        (tmp_path / name).write_text(f"P5 {side} {side} 255 ")
+    assert images.upright_size(images.ImageFile(str(tmp_path / "phone.pgm"))) == (15_000, 15_000)
+    with pytest.raises(UserError, match="huge.pgm.* limit of 250000000 pixels"):
+        read(tmp_path / "huge.pgm")

@@ -75,3 +75,31 @@ def test_dropout_keeps_the_mean_and_follows_the_place():
     whole = dropout(jax.random.key(0), jnp.ones((4, 5000)), 0.25, None)
     assert abs(whole.mean() - 1) < 0.02 and abs((whole == 0).mean() - 0.25) < 0.02 and (whole[0] != whole[1]).any()
     assert (dropout(jax.random.key(0), jnp.ones((2, 5000)), 0.25, jnp.array([3, 1])) == whole[np.array([3, 1])]).all()
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "stride"),
+    [
+        ((3, 14, 17, 64), 3, 1),
+        ((1, 24, 23, 64), 3, 1),
+        ((2, 5, 6, 64), 3, 1),
+        ((2, 7, 8, 64), 3, 2),
+        ((2, 5, 4, 64), 1, 2),
+    ],
+)
+def test_the_cpus_forms_are_the_convolution_with_its_gradients(shape, size, stride):
+    random = np.random.default_rng(0)
+    x, kernel = np.float32(random.normal(size=shape)), np.float32(random.normal(size=(size, size, 64, 5)))
+
+    def plain(x, kernel):
+        padding, numbers = [(size // 2, size // 2)] * 2, ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(x, kernel, (stride, stride), padding, dimension_numbers=numbers)
+
+    def with_gradients(function):
+        output, pull = jax.vjp(function, x, kernel)
+        return output, *pull(np.float32(np.random.default_rng(1).normal(size=output.shape)))
+
+    ours = jax.jit(lambda x, kernel: ops.convolve(x, kernel, stride))
+    assert "convolution" not in ours.lower(x, kernel).as_text()
+    for mine, theirs in zip(with_gradients(ours), with_gradients(plain), strict=True):
+        np.testing.assert_allclose(mine, theirs, rtol=0, atol=3e-5 * theirs.std())

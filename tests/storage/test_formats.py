@@ -10,6 +10,8 @@ import pytest
 import yolov1_jax
 from support import FIXTURES, ROOT, weights
 from yolov1_jax.errors import UserError
+from yolov1_jax.storage import safetensors_file
+from yolov1_jax.storage.loading import load_model
 from yolov1_jax.storage.workdir import FORMAT_VERSION
 from yolov1_jax.training.run import train_and_evaluate
 from yolov1_jax.training.validation import validate
@@ -44,3 +46,11 @@ def test_a_later_format_is_refused(released):
     (released / "conv/config.json").write_text(json.dumps(record | {"format_version": FORMAT_VERSION + 1}))
     with pytest.raises(UserError, match="later yolov1-jax"):
         yolov1_jax.load(released / "conv")
+
+
+@pytest.mark.parametrize("version", range(1, safetensors_file.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("released", [1], indirect=True)
+def test_an_exported_model_opens_whole(released, version):
+    """Each fixture is an export of format 1's conv run."""
+    exported, workdir = FIXTURES / f"model_{version}.safetensors", released / "conv"
+    assert load_model(exported)[0] == load_model(workdir)[0] and np.array_equal(weights(exported), weights(workdir))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from yolov1_jax.errors import UserError
 from yolov1_jax.models.blueprint import Blueprint
@@ -22,10 +22,7 @@ def write(path: Path, blueprint: Blueprint, variables: Variables, held_out: bool
     record = {"format_version": FORMAT_VERSION, "model": blueprint.to_json(), "held_out": held_out}
     arrays = {name: np.ascontiguousarray(x) for name, x in flatten_dict(variables, sep="/").items()}
     with replacing(path) as partial:
-        try:
-            save_file(arrays, partial, {KEY: json.dumps(record)})
-        except SafetensorError as error:
-            raise UserError(f"{path} could not be written: {error}") from error
+        partial.write_bytes(save(arrays, {KEY: json.dumps(record)}))  # save_file would let only its owner read it
 
 
 def is_ours(path: Path) -> bool:
