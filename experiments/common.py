@@ -11,7 +11,7 @@ import jax
 from yolov1_jax import devices, load
 from yolov1_jax.cli.main import reporting
 from yolov1_jax.data.dataset import Dataset
-from yolov1_jax.data.sources import open_for_scoring
+from yolov1_jax.data.sources import open_dataset
 from yolov1_jax.errors import UserError
 from yolov1_jax.figures import markdown
 from yolov1_jax.inference.evaluation import detect_dataset
@@ -42,7 +42,10 @@ def named(text: str) -> tuple[str, str]:
 
 
 def labelled(spec: str) -> Dataset:
-    dataset = open_for_scoring(spec, held_out=True).checked()
+    def ambiguous(path: Path, _: Dataset) -> bool:
+        raise UserError(f"{path} has no val split. Add :val for its hold-out, or :all.")
+
+    dataset = open_dataset(spec, "val", divides=ambiguous).checked()
     if not (dataset.labelled and dataset.classes):
         raise UserError(f"{spec} has no labels.")
     return dataset

@@ -141,7 +141,7 @@ def test_speed_times_our_side_and_refuses_a_peer_that_computes_something_else(ex
 
     monkeypatch.setattr(rows, "on_cpu", lambda batch: [rows.Contest("loss", {}, {})])
     monkeypatch.delitem(sys.modules, speed.__name__)
-    table = experiment("speed", "cpu", "--data", folder, "--scored-on", folder, "--budget", 0)
+    table = experiment("speed", "cpu", "--data", f"{folder}:val", "--scored-on", f"{folder}:val", "--budget", 0)
     assert float(table["Loss with its gradient, batch 64"][1]) > 0
     assert "3.00×" in speed.table(
         {"loss": {"ours": speed.Timing(1, 5), "a": speed.Timing(3, 5), "b": speed.Timing(9, 5)}}

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from yolov1_jax.inference.detector import Detector
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def load(model: str | PathLike[str], *, cfg: str | PathLike[str] | None = None, precision: str = "auto") -> Detector:
-    """A detector to call on images, from a work directory or Darknet's .weights (with `cfg`, if not beside it)."""
+    """A detector to call on images, from a work directory, a safetensors export or Darknet's .weights and `cfg`."""
     from yolov1_jax.inference.detector import Detector
     from yolov1_jax.storage.loading import load_model
 

@@ -15,6 +15,7 @@ from typing import Any
 from experiments import common
 from experiments.speed import inputs, rows
 from experiments.speed.job import Timing
+from yolov1_jax.data.sources import parse
 from yolov1_jax.errors import UserError
 from yolov1_jax.figures import markdown
 from yolov1_jax.metrics import result_files
@@ -35,6 +36,8 @@ def last_line(*command: Any, deadline: float = math.inf) -> str:
 
 
 def experiment(flags: Namespace) -> str:
+    if not all(splits for spec in (flags.data, flags.scored_on) for _, splits in parse(spec, None)):
+        raise UserError("--data and --scored-on must name their splits, so that every contender reads the same.")
     deadline, gpu = time.monotonic() + (GPU_SECONDS if flags.suite == "gpu" else math.inf), flags.suite == "gpu"
     contests = (rows.on_gpu if gpu else rows.on_cpu)(flags.batch or (64 if gpu else 8))
     contests = [c for c in contests if c.job in (flags.only or [c.job]) and (c.job != "scoring" or flags.detections)]

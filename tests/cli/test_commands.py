@@ -81,6 +81,8 @@ def test_inspect_on_bccd(shared, yolov1):
     [
         ("train --config shapes --config.sead=1", "'seed'"),
         ("train --config missing.py", "missing.py"),
+        ("export --model MODEL --format onnx --out model.safetensors", "model.safetensors"),
+        ("train --config laptop --workdir nowhere --config.data.train=shapes", "data.eval"),
         ("evaluate --model nothing --data shapes", "nothing"),
         ("evaluate --detections nothing --data shapes", "nothing"),
         ("evaluate --model MODEL --data shapes --metric voc7", "'voc07'"),
@@ -116,3 +118,31 @@ def test_evaluation_drops_no_object_of_a_crowded_image(tmp_path, yolov1):
     (tmp_path / "ant.txt").write_text("".join("a 0.5 {} {} {} {}\n".format(*box) for box in boxes[1:]))
     out = yolov1("evaluate", "--detections", tmp_path / "ant.txt", "--data", tmp_path, "--metric", "voc12", "--json")[1]
     assert json.loads(out)["map"] == pytest.approx(399 / 400)
+
+
+def test_every_command_and_export_keeps_to_a_runs_hold_out(folder, tmp_path, yolov1, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("JPEGImages", "Annotations"):
+        shutil.copytree(folder / name, "field_test", dirs_exist_ok=True)
+
+    def images(*arguments):
+        return json.loads(yolov1(*arguments, "--json")[1])["images"]
+
+    held = images(*train_arguments("field_test", "run", model__head="dense", model__grid=2, model__hidden=4, epochs=1))
+    for format, name in (("safetensors", "m.safetensors"), ("darknet", "m.weights")):
+        yolov1("export", "--model", "run", "--format", format, "--out", name)
+        assert images("evaluate", "--model", name, "--data", "field_test", "--out", "files") == held < 14
+    assert (
+        images("evaluate", "--detections", "files", "--data", "field_test") == images("compare", "run", "run") == held
+    )
+    assert images("evaluate", "--model", "run", "--data", "field_test:all", "--out", "files") == 27
+    assert images("evaluate", "--detections", "files", "--data", "field_test") == 27
+
+
+def test_predict_does_not_read_its_own_drawings(shapes_run, folder, tmp_path, yolov1):
+    shutil.copy(folder / "JPEGImages/val_0000.png", tmp_path)
+    for _ in range(2):
+        assert (
+            len(json.loads(yolov1("predict", "--model", shapes_run, tmp_path, "--out", tmp_path / "out", "--json")[1]))
+            == 1
+        )

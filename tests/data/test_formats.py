@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from support import annotation
-from yolov1_jax.data import limits
-from yolov1_jax.data.sources import open_dataset, open_for_scoring, open_for_training
+from yolov1_jax.data import hold_out, limits
+from yolov1_jax.data.sources import open_dataset, open_for_model, open_for_training
 from yolov1_jax.errors import UserError
 
 CAT, NO = annotation([("cat", 11, 21, 50, 60)], (100, 80)), annotation([("no", 1, 1, 100, 40)], (100, 80))
@@ -67,6 +67,13 @@ LAYOUTS = {
     | LABELS
     | {"data.yaml": f"train: [l.txt]\n{NAMES}", "l.txt": "./images/a.png\r\nimages/b.png"},
     "YOLO beside": BESIDE | {"a.txt": f"\ufeff{CAT_ROW}\r\n", "b.txt": "1.0\t.5 .25 1 .5", "classes.txt": "cat\r\nno"},
+    "YOLO from CVAT": APART
+    | LABELS
+    | {"data.yaml": f"train: l.txt\n{NAMES}", "l.txt": "data/images/a.png\nimages/b.png"},
+    "YOLO with absent splits": APART
+    | LABELS
+    | {"data.yaml": f"train: ../images\nval: ../valid\ntest: ../test\n{NAMES}"},
+    "COCO and a stray XML file": APART | {"result.json": coco(), "project.xml": "<project/>"},
     "YOLO polygon": APART | LABELS | {"data.yaml": NAMES, "labels/a.txt": "0 .1 .5 .3 .25 .5 .5 .2 .75"},
     "YOLO keypoints": APART
     | LABELS
@@ -80,6 +87,14 @@ def test_every_layout_gives_the_same_objects(layout, tmp_path):
     assert objects(dataset) == EXPECTED and dataset.classes == ("cat", "no") and not dataset.warnings
 
 
+@pytest.mark.parametrize("layout", ["XML apart", "COCO apart", "YOLO from another machine"])
+def test_linked_images_keep_the_labels_beside_the_link(layout, tmp_path):
+    root, other = write(tmp_path / "new", LAYOUTS[layout]), write(tmp_path / "old", {"labels/a.txt": NO_ROW})
+    (root / "images").symlink_to((root / "images").rename(other / "images"))
+    (other / "images/loop").symlink_to(root)
+    assert objects(open_dataset(str(root))) == EXPECTED
+
+
 def only(image):
     whole = coco("1.png", "1.png")
     return whole | {"images": [whole["images"][image]], "annotations": [whole["annotations"][1 - image]]}
@@ -88,6 +103,9 @@ def only(image):
 SPLIT = {
     "XML": {"train/1.png": None, "valid/1.png": None, "train/1.xml": CAT, "valid/1.xml": NO},
     "XML apart": {"images/train/1.png": None, "images/val/1.png": None, "xml/train/1.xml": CAT, "xml/val/1.xml": NO},
+    "XML with one split apart": {"1.png": None, "1.xml": CAT, "val/1.png": None, "val/1.xml": NO},
+    "YOLO from CVAT": {"obj_train_data/1.png": None, "obj_valid_data/1.png": None, "obj.names": "cat\nno"}
+    | {"obj_train_data/1.txt": CAT_ROW, "obj_valid_data/1.txt": NO_ROW},
     "COCO by folder": {"train/1.png": None, "valid/1.png": None, "train/x.json": only(0), "valid/x.json": only(1)},
     "COCO by file": {"train2017/1.png": None, "val2017/1.png": None}
     | {"annotations/instances_train2017.json": only(0), "annotations/instances_val2017.json": only(1)},
@@ -189,12 +207,32 @@ def test_a_hold_out_follows_from_the_names_and_keeps_copies_together(tmp_path, c
     assert {f"copy of {id}" for id in held if id.isdecimal()} == {id for id in held if not id.isdecimal()} != set()
 
 
+def test_roboflows_augmented_copies_stay_together(tmp_path):
+    files = {
+        f"{i}_jpg.rf.{copy}{i}.{kind}": CAT if kind == "xml" else None
+        for i in range(20)
+        for copy in "abc"
+        for kind in ("png", "xml")
+    }
+    photos = [
+        {id.partition(".")[0] for id in ids(part)} for part in open_for_training(*[str(write(tmp_path, files))] * 2)
+    ]
+    assert all(photos) and not set.intersection(*photos)
+
+
 def test_only_data_that_would_be_both_trained_on_and_scored_is_divided(tmp_path):
-    first, second, test = (str(pictures(tmp_path / name, 2)) for name in ("first", "second", "test"))
-    assert [len(part) for part in open_for_training(first, first)] == [1, 1]
+    first = str(pictures(tmp_path / "field_test", 2))
+    second = str(
+        write(tmp_path / "second", {"0.xml": CAT, "1.xml": CAT, "0.png": None, "x/2.xml": CAT, "x/2.png": None})
+    )
+    (tmp_path / "second/0.png").write_bytes((tmp_path / "second/0.png").read_bytes() + b"other")
     assert [len(part) for part in open_for_training(first, second)] == [2, 2]
-    scored = [(first, True), (first, False), (f"{first}:all", True), (test, True)]
-    assert [len(open_for_scoring(*arguments)) for arguments in scored] == [1, 2, 2, 2]
+    train, val = open_for_training(first, first)
+    witnesses, moved = hold_out.witnesses(train), str(shutil.copytree(first, tmp_path / "moved"))
+    assert len(train) == len(val) == 1 and ids(open_for_model(moved, witnesses)) == ids(val)
+    assert [len(open_for_model(*both)) for both in [(first, []), (f"{first}:all", witnesses), (second, witnesses)]] == [
+        2
+    ] * 3
     with pytest.raises(UserError, match="too few"):
         open_dataset(f"{pictures(tmp_path / 'one', 1)}:val")
 
@@ -203,7 +241,7 @@ def test_a_lone_training_split_is_divided_but_never_scored_whole(tmp_path):
     root = str(write(tmp_path, LAYOUTS["YOLO from another machine"]))
     assert [len(part) for part in open_for_training(root, root)] == [1, 1] and len(open_dataset(root, "train")) == 2
     with pytest.raises(UserError, match="Unknown split"):
-        open_for_scoring(root, held_out=False)
+        open_for_model(root, [])
 
 
 def test_bccd_converted_by_globox_gives_the_same_boxes_and_score(shared, tmp_path):

@@ -28,7 +28,7 @@ SIZES = [PICTURE, PICTURE.resize((61, 97)), PICTURE.resize((700, 50))]
 
 def saved(path, options, **more):
     blueprint = Blueprint(("a", "b", "ç\"'"), options, **{"image_size": 64, "canvas": 96} | more)
-    safetensors_file.write(path, blueprint, random_variables(blueprint), held_out=False)
+    safetensors_file.write(path, blueprint, random_variables(blueprint))
     return path
 
 

@@ -41,7 +41,7 @@ def test_one_value_keeps_the_boxes_and_the_known_classes(name, suffix, settings,
     if suffix == "weights":
         darknet_export.export(path, theirs, variables)
     else:
-        safetensors_file.write(path, theirs, variables, held_out=False)
+        safetensors_file.write(path, theirs, variables)
 
     ours = validate(load_config("paper", settings | {"init_from": str(path)}).to_dict()).blueprint(classes)
     before = jax.jit(theirs.network().apply)(variables, IMAGES)

@@ -32,7 +32,6 @@ CPU_BATCH = 8  # for each device and accumulated part
 
 def benchmark(config: str, overrides: dict[str, Any], budget: float) -> dict[str, Any]:
     """`budget` is the seconds to spend on each timing. Weights are random, and the data is generated."""
-    load_config(config, overrides)
     with tempfile.TemporaryDirectory() as scratch:
         photos.write(Path(scratch, "photos"), PHOTOS)
         log.info("Starting with empty caches.")
@@ -66,13 +65,14 @@ def _measure(
 
     dtype = devices.compute_dtype(experiment.precision)
     step, rate = training.images_per_second(budget, end_to_end=False), arithmetic.matrix_rate(dtype, budget / 4)
+    chips = 1 if jax.default_backend() == "cpu" else jax.device_count()
     figures |= {
         "hardware": devices.describe(experiment.precision),
         "batch_size": experiment.batch_size,
         "step_images_per_second": step,
         "training_images_per_second": training.images_per_second(budget, end_to_end=True),
         "matrix_flops_per_second": rate,
-        "step_share_of_matrix_rate": step * training.flops_per_image() / jax.device_count() / rate,
+        "step_share_of_matrix_rate": step * training.flops_per_image() / chips / rate,
     }
     if experiment.model.head != "classifier":
         detector = Detector(training.task.blueprint, training.stop(), precision=experiment.precision)

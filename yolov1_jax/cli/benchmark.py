@@ -8,7 +8,7 @@ from yolov1_jax.cli.output import print_json, print_rows
 # A figure's key, its title, and the unit with its size.
 ROWS = [
     ("step_images_per_second", "Training step, batch {batch_size}", "images/s", 1),
-    ("training_images_per_second", "Training end to end, from JPEGs", "images/s", 1),
+    ("training_images_per_second", "Training end to end", "images/s", 1),
     ("matrix_flops_per_second", "A large matrix product", "GFLOP/s", 1e9),
     ("step_share_of_matrix_rate", "The step's share of that rate", "%", 0.01),
     ("first_step_cold_seconds", "Time to the first step, cold", "s", 1),

@@ -1,15 +1,11 @@
 """yolov1 compare"""
 
 from argparse import Namespace
-from pathlib import Path
 
 from yolov1_jax.cli.output import print_json, print_rows
-from yolov1_jax.data.dataset import Dataset
-from yolov1_jax.data.sources import open_for_scoring
 from yolov1_jax.errors import UserError
 from yolov1_jax.metrics import result_files
 from yolov1_jax.metrics.bootstrap import compare
-from yolov1_jax.metrics.detections import Detections
 from yolov1_jax.storage.workdir import Workdir
 
 
@@ -20,9 +16,9 @@ def run(flags: Namespace) -> None:
         raise UserError(f"The runs were evaluated on different data: {' and '.join(sorted(evaluated_on))}.")
     if not (flags.data or evaluated_on):
         raise UserError("Result files need --data.")
-    held_out = any(Workdir(place).held_out() for path in flags.runs for place in (path, path.parent))
-    dataset = open_for_scoring(flags.data or evaluated_on.pop(), held_out).checked()
-    first, second = (_detections(path, dataset) for path in flags.runs)
+    files = [Workdir(path).detections if record else path for path, record in zip(flags.runs, records, strict=True)]
+    dataset = result_files.open_scored(flags.data or evaluated_on.pop(), *files).checked()
+    first, second = (result_files.read(path, dataset) for path in files)
     result = compare(first, second, dataset, flags.metric, flags.resamples)
     if flags.json:
         return print_json(result._asdict())
@@ -30,7 +26,3 @@ def run(flags: Namespace) -> None:
     print(f"mAP ({result.metric}, {result.images} images)")
     print_rows([*rows, ("second − first", f"{100 * result.difference:+.2f}")])
     return print("95% interval over images: {:+.2f} to {:+.2f}".format(*(100 * x for x in result.interval)))
-
-
-def _detections(path: Path, dataset: Dataset) -> Detections:
-    return result_files.read(Workdir(path).detections if (path / "config.json").exists() else path, dataset)

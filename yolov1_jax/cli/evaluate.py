@@ -7,11 +7,10 @@ from typing import Any
 
 from yolov1_jax.cli.output import print_scores
 from yolov1_jax.data.classified import open_classified
-from yolov1_jax.data.sources import open_for_scoring
+from yolov1_jax.data.sources import open_for_model
 from yolov1_jax.errors import UserError
 from yolov1_jax.metrics import result_files
 from yolov1_jax.metrics.average_precision import require_metric, require_shared_class, score
-from yolov1_jax.storage.workdir import Workdir
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +20,7 @@ def run(flags: Namespace) -> None:
     if flags.detections and (flags.out or flags.nms_iou is not None):
         raise UserError("--out and --nms-iou need --model: result files are scored as they are.")
     if flags.detections:
-        dataset = open_for_scoring(flags.data, Workdir(flags.detections.parent).held_out()).checked()
+        dataset = result_files.open_scored(flags.data, flags.detections).checked()
         result = score(result_files.read(flags.detections, dataset), dataset, flags.metric).to_json()
     else:
         result = _evaluate_model(flags)
@@ -36,11 +35,11 @@ def _evaluate_model(flags: Namespace) -> dict[str, Any]:
     from yolov1_jax.storage.loading import describe_model
 
     devices.keep_compiled_programs()
-    blueprint, read, held_out = describe_model(flags.model, flags.cfg)
+    blueprint, read, witnesses = describe_model(flags.model, flags.cfg)
     if blueprint.options.head == "classifier":
         return accuracy(blueprint, read(), open_classified(flags.data, "val"), flags.precision)
     detector = Detector(blueprint, read(), precision=flags.precision)
-    dataset = open_for_scoring(flags.data, held_out).checked()
+    dataset = open_for_model(flags.data, witnesses).checked()
     require_shared_class(detector.classes, dataset)
     out = (flags.out or (None if dataset.labelled else _unused(Path("detections")))) if hosts.leading() else None
     if out:

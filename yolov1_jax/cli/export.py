@@ -12,6 +12,8 @@ from yolov1_jax.inference.detector import checked_limits, require_detector
 from yolov1_jax.storage import darknet_export, safetensors_file
 from yolov1_jax.storage.loading import describe_model
 
+SUFFIXES = {".onnx", ".stablehlo", ".safetensors", ".weights", ".cfg"}
+
 
 def run(flags: Namespace) -> None:
     files = _export(flags)
@@ -23,17 +25,14 @@ def _export(flags: Namespace) -> list[Path]:
         raise UserError(
             f"--threshold and --nms-iou are for onnx and stablehlo: {flags.format} takes them when it runs."
         )
-    blueprint, read, held_out = describe_model(flags.model, flags.cfg)
+    blueprint, read, witnesses = describe_model(flags.model, flags.cfg)
     if flags.format == "darknet":
-        return darknet_export.export(flags.out, blueprint, read(), flags.header)
-    if (
-        flags.out.is_dir()
-        or flags.out.suffix in (".weights", ".cfg")
-        or flags.out.resolve() == Path(flags.model).resolve()
-    ):
+        return darknet_export.export(flags.out, blueprint, read(), flags.header, witnesses)
+    misnamed = flags.out.suffix in SUFFIXES - {f".{flags.format}"}
+    if misnamed or flags.out.is_dir() or flags.out.resolve() == Path(flags.model).resolve():
         raise UserError(f"--out must name a new {flags.format} file, not {flags.out}.")
     if flags.format == "safetensors":
-        safetensors_file.write(flags.out, blueprint, read(), held_out)
+        safetensors_file.write(flags.out, blueprint, read(), witnesses)
         return [flags.out]
 
     require_detector(blueprint)

@@ -15,7 +15,7 @@ from PIL.Image import Image
 from yolov1_jax import devices, load
 from yolov1_jax.cli.output import json_list, plain
 from yolov1_jax.data import video
-from yolov1_jax.data.images import file_names, image_names
+from yolov1_jax.data.images import SUFFIXES, file_names
 from yolov1_jax.errors import UserError, some
 from yolov1_jax.inference.detector import Detector, Result
 
@@ -23,8 +23,8 @@ log = logging.getLogger(__name__)
 
 
 def run(flags: Namespace) -> int:
-    paths = [path for given in flags.inputs for path in _expand(given)]
     flags.out = flags.out or (Path("predictions") if flags.explain else None)
+    paths = [path for given in flags.inputs for path in _expand(given, flags.out)]
     devices.keep_compiled_programs()
     detector = load(flags.model, cfg=flags.cfg, precision=flags.precision)
     with json_list(flags.json) as add:
@@ -36,10 +36,14 @@ def run(flags: Namespace) -> int:
     return job.status
 
 
-def _expand(path: Path) -> list[str]:
+def _expand(path: Path, out: Path | None) -> list[str]:
+    """A folder's files, without those that were drawn into a folder within it."""
     if not path.is_dir():
         return [str(path)]
-    pictures, videos = image_names(path), file_names(path, video.SUFFIXES)
+    drawn = f"{os.path.relpath(out.resolve(), path.resolve())}/" if out else "/"
+    pictures, videos = (
+        [n for n in file_names(path, kind) if not n.startswith(drawn)] for kind in (SUFFIXES, video.SUFFIXES)
+    )
     if not (pictures or videos):
         raise UserError(f"{path} holds no images.")
     if pictures and videos:

@@ -34,7 +34,8 @@ def _folder(root: Path) -> Splits:
 
     pictures, others = image_names(root), file_names(root, (".xml", ".json", ".txt", ".names", *YAML))
     xml, json, yaml = ([name for name in others if name.lower().endswith(kind)] for kind in (".xml", ".json", YAML))
-    if xml and pictures:
+    known = {key for name in pictures for key in (basename(name), Path(name).stem)}
+    if xml and pictures and (not (json or yaml) or any(Path(name).stem in known for name in xml)):
         return loose_voc.splits(root, pictures, xml)
     if voc.splits(root):
         return _listed(root, voc.splits(root), voc.read)
@@ -44,7 +45,7 @@ def _folder(root: Path) -> Splits:
         return coco.splits(root, json)
     if not pictures:
         raise UserError(f"{root} holds no images. Name the folder that has both the images and their labels.")
-    if {Path(name).stem for name in others} & {Path(name).stem for name in pictures}:
+    if any(Path(name).stem in known for name in others):
         raise UserError(f"{root} has text labels but no class names: add a data.yaml with `names: [cat, dog]`.")
     return Splits.by_folder(str(root), pictures, partial(_unlabelled, root))
 

@@ -2,19 +2,21 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from yolov1_jax.data import formats, hold_out, shapes
+from yolov1_jax.data import formats, hold_out, shapes, voc
 from yolov1_jax.data.dataset import Dataset, join
 from yolov1_jax.data.slices import sliced, split_name
-from yolov1_jax.data.splits import mentioned, usual_name
+from yolov1_jax.data.splits import usual_name
 from yolov1_jax.errors import UserError, unknown
+
+Divides = Callable[[Path, Dataset], bool]
 
 
 def open_dataset(
-    spec: str, default_split: str | None = None, *, divides: Callable[[Path], bool] = lambda _: False
+    spec: str, default_split: str | None = None, *, divides: Divides = lambda path, whole: False
 ) -> Dataset:
     """Reads the annotations; pictures are decoded later. With no split at all, a source gives everything.
 
@@ -32,21 +34,16 @@ def open_for_training(train: str, evaluation: str) -> tuple[Dataset, Dataset]:
     """A source without splits that both name is divided between them."""
     trained = {_path(source) for source, _ in parse(train, None)}
     both = {_path(source) for source, splits in parse(evaluation, "val") if "val" in map(split_name, splits or ())}
-    divides = (trained & both).__contains__
-    return open_dataset(train, "train", divides=divides), open_dataset(evaluation, "val", divides=divides)
+    shared = trained & both
+    training = open_dataset(train, "train", divides=lambda path, _: path in shared)
+    if evaluation.startswith("tfds:voc") and training.classes and not set(training.classes) & set(voc.CLASSES):
+        raise UserError(f"{train} has none of VOC's classes, so data.eval cannot stay {evaluation}.")  # nor download it
+    return training, open_dataset(evaluation, "val", divides=lambda path, _: path in shared)
 
 
-def open_for_scoring(spec: str, held_out: bool) -> Dataset:
-    """For a model that was trained with a hold-out, data without splits is divided again, lest it be the same data.
-
-    Not so a file or folder that is named as evaluation data.
-    """
-
-    def divides(path: Path) -> bool:
-        name = f"{path.parent.name}/{path.name}" if usual_name(path.parent.name) else path.name
-        return held_out and mentioned(name) not in ("val", "test")
-
-    return open_dataset(spec, "val", divides=divides)
+def open_for_model(spec: str, witnesses: Sequence[str]) -> Dataset:
+    """To score a model on. If it was trained on one side of this data's hold-out, the other side."""
+    return open_dataset(spec, "val", divides=lambda _, whole: hold_out.was_trained_on(witnesses, whole))
 
 
 def named_parts(spec: str) -> list[str]:
@@ -81,10 +78,12 @@ def _exists(source: str) -> bool:
 
 
 def _path(source: str) -> Path:
-    return Path(source).expanduser().resolve()
+    """A file that is a link keeps its place, since its images are sought from there."""
+    path = Path(source).expanduser()
+    return path.parent.resolve() / path.name if path.is_file() else path.resolve()
 
 
-def _read(source: str, split: str, named: bool, divides: Callable[[Path], bool]) -> Dataset:
+def _read(source: str, split: str, named: bool, divides: Divides) -> Dataset:
     chosen = None if split == "all" else [split]
     if source == "shapes":
         return shapes.read(chosen)
@@ -94,18 +93,22 @@ def _read(source: str, split: str, named: bool, divides: Callable[[Path], bool])
         return tfds_voc.read(source.removeprefix("tfds:"), chosen)
     if not _exists(source):
         raise UserError(f"No dataset at {source!r}. Give 'shapes', a name such as 'tfds:voc/2007', or a path.")
-    return _read_path(_path(source), split, named, divides(_path(source)))
+    return _read_path(_path(source), split, named, divides)
 
 
-def _read_path(path: Path, split: str, named: bool, divide: bool) -> Dataset:
+def _read_path(path: Path, split: str, named: bool, divides: Divides) -> Dataset:
     """Data with one split that is not for evaluation, such as "train" or "default", is as good as data with none."""
     splits = formats.splits(path)
     found, only = splits.find(split), usual_name(next(iter(splits.each), ""))
     unsplit = len(splits.each) <= 1 and only not in ("val", "test")
-    if unsplit and split in ("train", "val") and (divide or (named and not only)) and not (named and found):
-        return hold_out.part(splits.whole(), split)
+    if unsplit and split in ("train", "val") and not (named and found):
+        whole = splits.whole()
+        if (named and not only) or divides(path, whole):
+            return hold_out.part(whole, split)
+        if split == "train" or not only:
+            return whole
     if found:
         return splits.each[found]()
-    if split == "all" or (unsplit and not named and (split == "train" or not only)):
+    if split == "all" or (unsplit and not named and not only):
         return splits.whole()
     raise unknown(f"split of {path}:", split, [*(splits.each or ["train", "val"]), "all"])

@@ -25,10 +25,12 @@ class Splits(NamedTuple):
 
     @classmethod
     def by_folder(cls, name: str, pictures: Iterable[str], read: Callable[[list[str]], Dataset]) -> "Splits":
-        """From folders such as train/ and valid/ on the pictures' relative paths."""
+        """By folders such as valid/ or obj_train_data/. The rest are the training split, if there is no other."""
         groups = defaultdict(list)
         for picture in (pictures := list(pictures)):
-            groups[next(filter(None, map(usual_name, picture.split("/")[:-1])), "other")].append(picture)
+            groups[next(filter(None, map(mentioned, picture.split("/")[:-1])), "other")].append(picture)
+        if "other" in groups and not groups.keys() & {"train", "trainval"}:
+            groups["train"] = groups.pop("other")
         parts = groups if len(groups.keys() - {"other"}) > 1 else {"": pictures}
         return cls.of(name, {split: partial(read, own) for split, own in parts.items()})
 

@@ -36,8 +36,8 @@ def frames(source: str | os.PathLike[str]) -> Iterator[Frame]:
 
     try:
         with _open(name) as container:
-            if not container.streams.video:
-                raise UserError(f"{name} holds no video.")
+            if not (container.streams.video and container.streams.video[0].codec_context):
+                raise UserError(f"{name} holds no video that FFmpeg can decode.")
             stream, start = container.streams.video[0], None
             if stream.width * stream.height > limits.PIXELS:
                 raise UserError(f"{name}: its frames are over the limit of {limits.PIXELS:,} pixels.")

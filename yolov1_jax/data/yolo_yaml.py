@@ -1,5 +1,6 @@
 """What describes a YOLO-text dataset: its data.yaml, or a plain list of class names."""
 
+import logging
 import re
 from dataclasses import dataclass, field
 from os.path import normpath
@@ -13,7 +14,10 @@ from yolov1_jax.data.images import image_names
 from yolov1_jax.errors import UserError
 from yolov1_jax.paths import read_text
 
+log = logging.getLogger(__name__)
+
 NAME_LISTS = ("classes.txt", "obj.names")
+NEEDLESS = re.compile(r"^(\.\./)+|^(\./)?data/")
 
 
 @dataclass(frozen=True)
@@ -26,22 +30,26 @@ class Description:
 
     def pictures(self, split: str) -> list[str]:
         found = []
-        for place in map(self._find, self.entries[split]):
+        for entry in self.entries[split]:
+            if not (place := self.find(entry)).exists():
+                raise UserError(f"{self.path} names {entry!r}, but there is nothing at {place}.")
             if place.is_dir():
                 found += [f"{place}/{name}" for name in image_names(place)]
                 continue
             limits.require_size(place)
-            lines = filter(None, map(str.strip, read_text(place).replace("\\", "/").splitlines()))
-            found += [normpath(place.parent / line) for line in lines]
+            lines = filter(None, map(str.strip, read_text(place).splitlines()))
+            found += [str(self.find(line, place.parent)) for line in lines]
         return found
 
-    def _find(self, entry: str) -> Path:
-        """Beside the YAML too, since exporters write a `path` of their own machine, or a needless "../"."""
+    def find(self, entry: str, *first: Path) -> Path:
+        """Beside the YAML too, since exporters write a `path` of their own machine, or a needless "../" or "data/".
+
+        Links are not resolved: the labels are beside the link.
+        """
         entry, here = entry.replace("\\", "/"), self.path.parent
-        options = [here / self.base / entry, here / entry, here / re.sub(r"^(\.\./)+", "", entry)]
-        if found := next((option for option in options if option.exists()), None):
-            return found.resolve()
-        raise UserError(f"{self.path} names {entry!r}, but there is nothing at {normpath(options[0])}.")
+        options = [*(folder / entry for folder in (*first, here / self.base, here)), here / NEEDLESS.sub("", entry)]
+        options = [Path(normpath(option)) for option in options]
+        return next((option for option in options if option.exists()), options[0])
 
 
 def read(path: Path) -> Description:
@@ -62,7 +70,11 @@ def read(path: Path) -> Description:
         if value and value != entries.get("train"):  # the training images again are no split
             entries[split] = value
     base = "".join(_texts(path, "path", document.get("path", "")))
-    return Description(path, names, entries, base, "kpt_shape" in document)
+    description = Description(path, names, entries, base, "kpt_shape" in document)
+    for split in sorted(entries.keys() - {"train"}):  # Roboflow names every split, even an empty one
+        if len(entries) > 1 and not any(description.find(entry).exists() for entry in entries[split]):
+            log.warning("%s: there is nothing at %s, so it has no %s split.", path, entries.pop(split)[0], split)
+    return description
 
 
 def _names(path: Path, names: Any) -> dict[int, str]:

@@ -2,13 +2,16 @@
 
 import math
 import re
+from itertools import compress
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 import numpy as np
 from jaxtyping import Float
 
+from yolov1_jax.data import hold_out
 from yolov1_jax.data.dataset import Dataset
+from yolov1_jax.data.sources import open_dataset
 from yolov1_jax.data.voc_xml import PIXEL_OFFSET
 from yolov1_jax.errors import UserError
 from yolov1_jax.metrics.detections import Detections, by_class
@@ -38,8 +41,29 @@ def _file_name(label: str) -> str:
     return f"comp4_det_test_{quote(label, safe=' ')}.txt"
 
 
+def open_scored(spec: str, *paths: Path) -> Dataset:
+    """The data that result files are of: of data without splits, the hold-out if they name no other image."""
+
+    def divides(_: Path, whole: Dataset) -> bool:
+        lines = (line for path in paths for file in _files(path).values() for line in read_text(file).splitlines())
+        named = {line.strip().rsplit(maxsplit=5)[0] for line in lines if line.strip()}
+        if not 0 < len(named) < len(whole):
+            return False
+        return named <= {example.id for example in compress(whole.examples, hold_out.is_held(whole))}
+
+    return open_dataset(spec, "val", divides=divides)
+
+
 def read(path: Path, dataset: Dataset) -> Detections:
     """A folder of result files, or one."""
+    files = _files(path)
+    places = {example.id: i for i, example in enumerate(dataset.examples)}
+    tables = [_table(file, places, dataset.name) for file in files.values()]
+    labels, rows = np.repeat(np.arange(len(files)), [len(table) for table in tables]), np.concatenate(tables)
+    return Detections(tuple(files), rows[:, 0].astype(int), labels, rows[:, 1], rows[:, 2:] - PIXEL_OFFSET)
+
+
+def _files(path: Path) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for file in [path] if path.exists() and not path.is_dir() else sorted(path.glob("[!.]*.txt")):
         name = unquote(FILE_NAME.sub(r"\g<label>", file.stem))
@@ -48,11 +72,7 @@ def read(path: Path, dataset: Dataset) -> Detections:
         files[name] = file
     if not files:
         raise UserError(f"No result files at {path}: expected names such as comp4_det_test_cat.txt.")
-
-    places = {example.id: i for i, example in enumerate(dataset.examples)}
-    tables = [_table(file, places, dataset.name) for file in files.values()]
-    labels, rows = np.repeat(np.arange(len(files)), [len(table) for table in tables]), np.concatenate(tables)
-    return Detections(tuple(files), rows[:, 0].astype(int), labels, rows[:, 1], rows[:, 2:] - PIXEL_OFFSET)
+    return files
 
 
 def _table(file: Path, places: dict[str, int], dataset: str) -> Float[np.ndarray, "D 6"]:

@@ -78,6 +78,10 @@ def read(path: Path) -> Blueprint:
     return Blueprint(_class_names(path, classes), options, side, canvas, trunk, table[len(trunk) :])
 
 
+def witnesses(path: Path) -> list[str]:
+    return re.findall(rf"^{MARK} witness=(\d+-\w+)", read_text(path), re.MULTILINE)
+
+
 def with_trunk(blueprint: Blueprint, path: Path) -> Blueprint:
     """The blueprint with a detector's or classifier's convolutions as its trunk, and their input scaling."""
     _, sections = _sections(path)

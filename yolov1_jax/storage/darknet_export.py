@@ -1,5 +1,6 @@
 """Writing a model as Darknet's NAME.weights, NAME.cfg and NAME.names."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,9 @@ from yolov1_jax.storage import darknet_weights
 from yolov1_jax.storage.darknet_cfg import MARK
 
 
-def export(path: Path, blueprint: Blueprint, variables: Variables, header: str = "seen64") -> list[Path]:
+def export(
+    path: Path, blueprint: Blueprint, variables: Variables, header: str = "seen64", witnesses: Sequence[str] = ()
+) -> list[Path]:
     """Returns the files written. A .cfg or .names that is not from an earlier export is never replaced."""
     tables = list(darknet_weights.stacks(blueprint.network()).values())
     if len(tables) < 2 or blueprint.options.slope != ModelOptions.slope:
@@ -36,7 +39,7 @@ def export(path: Path, blueprint: Blueprint, variables: Variables, header: str =
         blueprint, variables = _scaling_as_a_layer(blueprint, tables[0], variables)
     with replacing(weights) as partial:
         darknet_weights.write(partial, blueprint.network(), variables, header)
-        write_text(cfg, cfg_text(blueprint))
+        write_text(cfg, cfg_text(blueprint) + "".join(f"{MARK} witness={own}\n" for own in witnesses))
         write_text(names, "".join(f"{name}\n" for name in blueprint.classes))
     return [weights, cfg, names]
 

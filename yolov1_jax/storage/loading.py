@@ -19,7 +19,7 @@ Location = str | PathLike[str]
 class Saved(NamedTuple):
     blueprint: Blueprint
     read: Callable[[], Variables]  # in float32
-    held_out: bool = False  # whether its training data was one side of a hold-out
+    witnesses: list[str]  # of its training data, if that was one side of a hold-out
 
 
 def load_model(model: Location, cfg: Location | None = None) -> tuple[Blueprint, Variables]:
@@ -32,8 +32,8 @@ def describe_model(model: Location, cfg: Location | None = None) -> Saved:
     path = as_path(model)
     if not is_remote(path) and path.is_file():
         if cfg or path.suffix == ".weights":
-            blueprint = darknet_cfg.read(Path(cfg or path.with_suffix(".cfg")))
-            return Saved(blueprint, partial(darknet_weights.read, path, blueprint))
+            blueprint = darknet_cfg.read(cfg := Path(cfg or path.with_suffix(".cfg")))
+            return Saved(blueprint, partial(darknet_weights.read, path, blueprint), darknet_cfg.witnesses(cfg))
         return _described(path, safetensors_file.record(path), partial(safetensors_file.read, path))
     if cfg and path.is_dir():
         raise UserError(f"{model} is a folder, so it takes no .cfg.")
@@ -50,7 +50,7 @@ def _described(path: Path, record: dict[str, Any], read: Callable[[Blueprint], V
         blueprint = Blueprint.from_json(record["model"])
     except (KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{path} describes a model that this yolov1-jax cannot build: {error}") from error
-    return Saved(blueprint, partial(read, blueprint), record.get("held_out", False))
+    return Saved(blueprint, partial(read, blueprint), record.get("hold_out_witnesses", []))
 
 
 def _restore(workdir: Workdir, step: int | None, blueprint: Blueprint) -> Variables:

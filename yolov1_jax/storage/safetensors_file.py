@@ -1,6 +1,7 @@
 """A whole model in one safetensors file: arrays, and a description in JSON. Neither can hold code."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,11 @@ FORMAT_VERSION = 1
 KEY = "yolov1_jax"  # in the file's metadata
 
 
-def write(path: Path, blueprint: Blueprint, variables: Variables, held_out: bool) -> None:
-    record = {"format_version": FORMAT_VERSION, "model": blueprint.to_json(), "held_out": held_out}
+def write(path: Path, blueprint: Blueprint, variables: Variables, witnesses: Sequence[str] = ()) -> None:
+    model, trunk = blueprint.to_json(), blueprint.options.trunk
+    trunk = trunk if blueprint.trunk_table is None else Path(trunk).name
+    model["options"] |= {"pretrained": "none", "trunk": trunk}  # no paths of this machine
+    record = {"format_version": FORMAT_VERSION, "model": model, "hold_out_witnesses": list(witnesses)}
     arrays = {name: np.ascontiguousarray(x) for name, x in flatten_dict(variables, sep="/").items()}
     with replacing(path) as partial:
         partial.write_bytes(save(arrays, {KEY: json.dumps(record)}))  # save_file would let only its owner read it

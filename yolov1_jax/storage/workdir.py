@@ -45,7 +45,7 @@ class Workdir:
             raise UserError(f"{self.path} was written by a later yolov1-jax; upgrade to open it.")
         return record
 
-    def begin(self, config: dict[str, Any], model: dict[str, Any], data_digest: str, held_out: bool) -> None:
+    def begin(self, config: dict[str, Any], model: dict[str, Any], data_digest: str, witnesses: list[str]) -> None:
         versions = {"yolov1-jax": __version__, "python": platform.python_version()}
         record = {
             "format_version": FORMAT_VERSION,
@@ -53,16 +53,11 @@ class Workdir:
             "classes": model["classes"],
             "model": model,
             "data_digest": data_digest,
-            "held_out": held_out,
+            "hold_out_witnesses": witnesses,
             "versions": versions | {name: metadata.version(name) for name in LIBRARIES},
             "git_commit": _git_commit(),
         }
         write_text(self._record, json.dumps(record, indent=2) + "\n")
-
-    def held_out(self) -> bool:
-        """Whether a run is here that trained on one side of a hold-out."""
-        record = _read_json(self._record) if self._record.exists() else None
-        return isinstance(record, dict) and record.get("held_out", False)
 
     def history(self) -> list[dict[str, Any]]:
         return [json.loads(line) for line in read_text(self.metrics).splitlines()] if self.metrics.exists() else []

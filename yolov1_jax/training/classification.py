@@ -16,8 +16,6 @@ from yolov1_jax.training.preflight import require_apart
 
 
 class ClassificationTask:
-    held_out = False  # class folders are divided by a rule of their own
-
     def __init__(self, experiment: Experiment, *, verify: bool) -> None:
         """`verify` decodes every picture once, so that a bad file stops the run before its first step."""
         self._precision = experiment.precision
@@ -30,6 +28,7 @@ class ClassificationTask:
 
         self.blueprint = experiment.blueprint(self._train.classes)
         self.examples, self.digest = len(self._train.images), self._train.digest
+        self.witnesses: list[str] = []  # class folders are divided by a rule of their own
         self._read = cache.streamed(self._train.images, self.blueprint.canvas)
 
     def batch(self, indices: Int[np.ndarray, "N"]) -> tuple[Canvas, Int[np.ndarray, "N"]]:

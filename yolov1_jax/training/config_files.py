@@ -35,21 +35,21 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
     for key in (overrides or {}).keys() - set(KEYS):
         raise unknown("config key", key, KEYS)
     given = {key: _parse(key, value) if isinstance(value, str) else value for key, value in (overrides or {}).items()}
-    base, given = call_file(name, "config", configs, ConfigDict), _implied(given) | given
+    base = call_file(name, "config", configs, ConfigDict)
+    given = _implied(base, given) | given
     experiment = _overridden(base, given)
-    # A run that has begun no longer needs the model that it started from.
     if experiment.init_from and "model.trunk" not in given and as_path(experiment.init_from).exists():
         experiment = _overridden(base, network_settings(experiment) | given)
     return experiment.to_config()
 
 
-def _implied(given: dict[str, Any]) -> dict[str, Any]:
-    """A number of epochs is exact, and a path named for training alone, with no split, is evaluated on too."""
+def _implied(base: ConfigDict, given: dict[str, Any]) -> dict[str, Any]:
+    """A number of epochs is exact, and a path named for training alone, with no split, replaces stock evaluation data."""
     implied: dict[str, Any] = {"min_steps": 0} if "epochs" in given else {}
-    train = given.get("data.train")
-    if isinstance(train, str) and all(
-        sources.is_path(path) and not split for path, split in sources.parse(train, None)
-    ):
+    train, evaluation = given.get("data.train"), base.to_dict().get("data", {}).get("eval", Experiment.data.eval)
+    if not isinstance(train, str) or any(sources.is_path(source) for source, _ in sources.parse(str(evaluation), None)):
+        return implied
+    if all(sources.is_path(source) and not splits for source, splits in sources.parse(train, None)):
         implied["data.eval"] = train
     return implied
 

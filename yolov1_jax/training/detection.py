@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
-from yolov1_jax.data import cache, images
+from yolov1_jax.data import cache, hold_out, images
 from yolov1_jax.data.sources import open_for_training
 from yolov1_jax.errors import UserError
 from yolov1_jax.figures import drawing
@@ -43,7 +43,7 @@ class DetectionTask:
         log.info("%d images of %d classes to train on, %d to evaluate.", len(train), len(train.classes), len(self.eval))
 
         self.blueprint = experiment.blueprint(train.classes)
-        self.examples, self.digest, self.held_out = len(train), train.digest(), train.held_out
+        self.examples, self.digest, self.witnesses = len(train), train.digest(), hold_out.witnesses(train)
         self._objects = train.packed_objects()
         self._read_train = cache.cached(train.images, self.blueprint.canvas)
         self._read_eval = cache.cached(self.eval.images, self.blueprint.canvas)

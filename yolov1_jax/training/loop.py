@@ -35,7 +35,7 @@ class Task(Protocol):
     blueprint: Blueprint
     examples: int
     digest: str  # of the training data
-    held_out: bool  # whether that is one side of a hold-out
+    witnesses: list[str]  # of that data, if it is one side of a hold-out
 
     def batch(self, indices: Int[np.ndarray, "N"]) -> Any: ...
 

@@ -11,6 +11,7 @@ from yolov1_jax.data.hold_out import first_copies
 from yolov1_jax.data.images import ImageSource
 from yolov1_jax.errors import UserError, first_few, unknown
 from yolov1_jax.metrics.average_precision import require_metric
+from yolov1_jax.paths import as_path
 from yolov1_jax.storage.workdir import Workdir
 from yolov1_jax.training.experiment import Experiment
 from yolov1_jax.training.starting_weights import pretrained_source
@@ -24,6 +25,9 @@ def resumable(experiment: Experiment, workdir: Workdir) -> Experiment:
     record = workdir.record()
     if record and "min_steps" not in record["config"]:  # 0.1.0 had none, and its runs keep their length
         experiment = replace(experiment, min_steps=0)
+    if record and experiment.init_from and not as_path(experiment.init_from).exists():
+        begun = validate(record["config"])  # its network may have followed the model that is now gone
+        experiment = replace(experiment, model=begun.model, image_size=begun.image_size)
     if record and (differences := validate(record["config"]).differences(experiment)):
         raise UserError(
             f"{workdir.path} holds another experiment; choose a new --workdir. It has:{first_few(differences)}"

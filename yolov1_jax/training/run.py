@@ -57,7 +57,7 @@ def train_and_evaluate(config: ConfigDict, workdir: str | PathLike[str]) -> dict
     state = layout.place(_latest_state(experiment, task.blueprint, trainer, folder))
     if not record:
         settings, model = dataclasses.asdict(experiment), task.blueprint.to_json()
-        hosts.by_leader(lambda: folder.begin(settings, model, task.digest, task.held_out))
+        hosts.by_leader(lambda: folder.begin(settings, model, task.digest, task.witnesses))
     if not all(hosts.gather(folder.record() is not None)):
         raise UserError(f"Not every host sees {folder.path}. Put it on a shared file system or in a gs:// bucket.")
     try:

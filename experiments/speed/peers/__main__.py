@@ -103,7 +103,7 @@ def training(case: Case) -> dict[str, Timing]:
         forward(*(x.to(DEVICE, non_blocking=True) for x in batch)).backward()
         optimizer.step()
 
-    supply = loading.training_batches(case.arrays("data"), settings["side"], size)
+    supply = loading.training_batches(case.arrays("data"), settings["side"], size, keep=settings["end_to_end"])
     batch = [x.to(DEVICE) for x in next(supply)]
     timings = {f"step_{settings['config']}": Timing(seconds(case, partial(step, batch)) / size)}
     if settings["end_to_end"]:

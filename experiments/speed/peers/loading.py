@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset, RandomSampler
 
 cv2.setNumThreads(0)
-WORKERS = min(16, os.cpu_count() or 1)
+WORKERS = min(16, len(os.sched_getaffinity(0)))
 
 
 class Augmented(Dataset):
