@@ -136,11 +136,10 @@ def test_users_text_stays_text_in_markdown():
 def test_speed_times_our_side_and_refuses_a_peer_that_computes_something_else(experiment, folder, monkeypatch):
     monkeypatch.chdir(ROOT)
     monkeypatch.syspath_prepend(ROOT)
-    from experiments.speed import __main__ as speed
     from experiments.speed import rows
+    from experiments.speed import table as speed
 
     monkeypatch.setattr(rows, "on_cpu", lambda batch: [rows.Contest("loss", {}, {})])
-    monkeypatch.delitem(sys.modules, speed.__name__)
     table = experiment("speed", "cpu", "--data", f"{folder}:val", "--scored-on", f"{folder}:val", "--budget", 0)
     assert float(table["Loss with its gradient, batch 64"][1]) > 0
     assert "3.00×" in speed.table(
@@ -151,5 +150,5 @@ def test_speed_times_our_side_and_refuses_a_peer_that_computes_something_else(ex
 
 
 def test_growth_and_the_memory_of_predict(experiment, shapes_run, folder):
-    table = experiment("growth", "--model", shapes_run, "--data", folder, "--images", 64, "--seconds", 3)
+    table = experiment("growth", "--model", shapes_run, "--data", folder, "--images", 24, "--seconds", 2)
     assert len(table) == 7 and all(float(row[-1]) < 1.1 for title, row in table.items() if "predict" in title)

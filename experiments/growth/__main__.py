@@ -86,7 +86,7 @@ def scoring(count: int = 5000, detections: int = 100_000, classes: int = 20) -> 
     job()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return median_seconds(job, 1), peak
+    return median_seconds(job, 0.5), peak
 
 
 def compiled(function: Callable[..., object], classes: int) -> Cost:
@@ -95,7 +95,7 @@ def compiled(function: Callable[..., object], classes: int) -> Cost:
     arguments = jax.device_put((Prediction._make(plausible_outputs(objects, 7, classes)), Objects._make(objects)))
     program = jax.jit(function).lower(*arguments).compile()
     memory = sum(getattr(program.memory_analysis(), f"{kind}_size_in_bytes") for kind in ("temp", "argument", "output"))
-    return median_seconds(lambda: jax.block_until_ready(program(*arguments)), 1), memory
+    return median_seconds(lambda: jax.block_until_ready(program(*arguments)), 0.5), memory
 
 
 def experiment(flags: Namespace) -> str:
@@ -136,10 +136,9 @@ def experiment(flags: Namespace) -> str:
     )
 
 
-if __name__ == "__main__":
-    parser = common.flags_for("growth", __doc__)
-    parser.add_argument("--model", required=True)
-    parser.add_argument("--data", required=True, help="a folder of labelled pictures")
-    parser.add_argument("--images", type=int, default=500)
-    parser.add_argument("--seconds", type=int, default=60)
-    common.main(parser, experiment)
+parser = common.flags_for("growth", __doc__)
+parser.add_argument("--model", required=True)
+parser.add_argument("--data", required=True, help="a folder of labelled pictures")
+parser.add_argument("--images", type=int, default=500)
+parser.add_argument("--seconds", type=int, default=60)
+common.main(parser, experiment)

@@ -15,9 +15,9 @@ from typing import Any
 from experiments import common
 from experiments.speed import inputs, rows
 from experiments.speed.job import Timing
+from experiments.speed.table import table
 from yolov1_jax.data.sources import parse
 from yolov1_jax.errors import UserError
-from yolov1_jax.figures import markdown
 from yolov1_jax.metrics import result_files
 
 log = logging.getLogger("yolov1_jax")
@@ -73,35 +73,13 @@ def experiment(flags: Namespace) -> str:
     return table(results) + f"\nOn {last_line(sys.executable, '-c', HARDWARE)}.{peers}\n" + "".join(notes)
 
 
-def table(results: dict[str, dict[str, Timing]]) -> str:
-    lines = []
-    for row, (title, unit) in rows.ROWS.items():
-        peers = dict(results.get(row, {}))
-        if (ours := peers.pop("ours", None)) is None:
-            continue
-        for name, peer in peers.items():
-            if ours.check is not None and not math.isclose(ours.check, peer.check or 0, rel_tol=1e-3):
-                raise UserError(f"{title}: {name} computes {peer.check}, and we compute {ours.check}.")
-        ratio = f"{min(peer.seconds for peer in peers.values()) / ours.seconds:.2f}×" if peers else ""
-        lines.append(
-            [title, unit, shown(ours, unit), "; ".join(f"{n} {shown(t, unit)}" for n, t in peers.items()), ratio]
-        )
-    return markdown.table(["Work", "Unit", "Ours", "Peers", "Our speed over the best peer's"], lines)
-
-
-def shown(timing: Timing, unit: str) -> str:
-    value = {"images/s": 1 / timing.seconds, "ms": 1000 * timing.seconds, "s": timing.seconds}[unit]
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-if __name__ == "__main__":
-    parser = common.flags_for("speed", __doc__)
-    parser.add_argument("suite", choices=["cpu", "gpu"])
-    parser.add_argument("--data", required=True, help="a folder of JPEGs with at most 20 classes, to train on")
-    parser.add_argument("--scored-on", required=True, help="cpu: what --detections are of; gpu: the JPEGs to evaluate")
-    parser.add_argument("--detections", help="result files, for the scoring row")
-    parser.add_argument("--peers", help="a Python with the peers' packages; without it, only ours is timed")
-    parser.add_argument("--only", nargs="+", metavar="JOB", help="such as loss, nms, feeding, training or folder")
-    parser.add_argument("--batch", type=int, help="of the networks (default: 8 for cpu, 64 for gpu)")
-    parser.add_argument("--budget", type=float, default=3, help="seconds for each timing")
-    common.main(parser, experiment)
+parser = common.flags_for("speed", __doc__)
+parser.add_argument("suite", choices=["cpu", "gpu"])
+parser.add_argument("--data", required=True, help="a folder of JPEGs with at most 20 classes, to train on")
+parser.add_argument("--scored-on", required=True, help="cpu: what --detections are of; gpu: the JPEGs to evaluate")
+parser.add_argument("--detections", help="result files, for the scoring row")
+parser.add_argument("--peers", help="a Python with the peers' packages; without it, only ours is timed")
+parser.add_argument("--only", nargs="+", metavar="JOB", help="such as loss, nms, feeding, training or folder")
+parser.add_argument("--batch", type=int, help="of the networks (default: 8 for cpu, 64 for gpu)")
+parser.add_argument("--budget", type=float, default=3, help="seconds for each timing")
+common.main(parser, experiment)

@@ -128,7 +128,7 @@ def test_every_command_and_export_keeps_to_a_runs_hold_out(folder, tmp_path, yol
     def images(*arguments):
         return json.loads(yolov1(*arguments, "--json")[1])["images"]
 
-    held = images(*train_arguments("field_test", "run", model__head="dense", model__grid=2, model__hidden=4, epochs=1))
+    held = images(*train_arguments("field_test", "run", model__head="dense", model__grid=2, model__hidden=4, epochs=8))
     for format, name in (("safetensors", "m.safetensors"), ("darknet", "m.weights")):
         yolov1("export", "--model", "run", "--format", format, "--out", name)
         assert images("evaluate", "--model", name, "--data", "field_test", "--out", "files") == held < 14

@@ -70,6 +70,7 @@ def test_folders_give_pictures_of_any_case_and_no_hidden_files(tmp_path):
     assert images.image_names(tmp_path) == ["a.png", "b.JPG", "sub/c.jpeg"]
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_the_limit_on_pixels_is_read_from_the_header(tmp_path):
     for name, side in (("phone.pgm", 15_000), ("huge.pgm", 16_000)):
         (tmp_path / name).write_text(f"P5 {side} {side} 255 ")

@@ -17,7 +17,7 @@ def json_list(wanted: bool) -> Iterator[Callable[[Any], None] | None]:
 
     def add(item: Any) -> None:
         nonlocal started
-        print("," if started else "[", json.dumps(item, allow_nan=False), sep="", flush=True)
+        print(", " if started else "[", json.dumps(item, allow_nan=False), sep="", end="", flush=True)
         started = True
 
     try:

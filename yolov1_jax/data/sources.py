@@ -109,6 +109,6 @@ def _read_path(path: Path, split: str, named: bool, divides: Divides) -> Dataset
             return whole
     if found:
         return splits.each[found]()
-    if split == "all" or (unsplit and not named and not only):
+    if split == "all" or (unsplit and not (named or only)):
         return splits.whole()
     raise unknown(f"split of {path}:", split, [*(splits.each or ["train", "val"]), "all"])

@@ -54,10 +54,10 @@ def step_both_ways(experiment: Experiment, task: Task, variables: Variables, ste
 
     del state
     step = partial(trainer.step, side, jax.tree.map(lambda _: False, start))
-    state, update = start, jax.jit(jax.vmap(step, in_axes=(None, 0), out_axes=None, axis_name=AXIS))
+    state, update = start, jax.jit(jax.vmap(step, in_axes=(None, 0), axis_name=AXIS))
     for number in range(steps):
         batch = task.batch(training_batch(experiment.seed, number, experiment.batch_size, task.examples))
-        state, _ = update(state, jax.tree.map(lambda x: x[None], batch))
+        state = jax.tree.map(lambda x: x[0], jax.device_get(update(state, jax.tree.map(lambda x: x[None], batch))[0]))
     alone = jax.device_get(state.weights)
     return Steps(alone, together, _largest_gap(alone, together), _largest_gap(alone["params"], variables["params"]))
 

@@ -44,7 +44,7 @@ def load_config(name: str, overrides: Mapping[str, Any] | None = None) -> Config
 
 
 def _implied(base: ConfigDict, given: dict[str, Any]) -> dict[str, Any]:
-    """A number of epochs is exact, and a path named for training alone, with no split, replaces stock evaluation data."""
+    """A number of epochs is exact, and a training path with no split replaces stock evaluation data."""
     implied: dict[str, Any] = {"min_steps": 0} if "epochs" in given else {}
     train, evaluation = given.get("data.train"), base.to_dict().get("data", {}).get("eval", Experiment.data.eval)
     if not isinstance(train, str) or any(sources.is_path(source) for source, _ in sources.parse(str(evaluation), None)):
