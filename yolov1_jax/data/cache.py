@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -13,6 +14,7 @@ from jaxtyping import Int, UInt8
 from PIL.Image import Image
 
 from yolov1_jax.data import images
+from yolov1_jax.data.dataset import PackedObjects
 from yolov1_jax.data.images import ImageSource
 from yolov1_jax.data.prefetch import prefetch
 from yolov1_jax.errors import UserError, first_few
@@ -59,6 +61,17 @@ def cached(sources: Sequence[ImageSource], side: int) -> Reader:
         stored = np.memmap(path, record, mode="r", shape=len(sources))
     pixels, sizes = np.asarray(stored["pixels"]), np.asarray(stored["size"])
     return lambda indices: (pixels[indices], sizes[indices])
+
+
+def on_disk(objects: PackedObjects) -> PackedObjects:
+    """Mapped from nameless files, so that the host's own memory does not grow with the dataset."""
+
+    def mapped(array: np.ndarray) -> np.ndarray:
+        with tempfile.TemporaryFile(dir=cache_dir("canvases")) as file:
+            array.tofile(file)
+            return np.asarray(np.memmap(file, array.dtype, "r", shape=array.shape))
+
+    return PackedObjects._make([*map(mapped, objects[:-1]), objects.most])
 
 
 def _digest(parts: Iterable[str]) -> str:

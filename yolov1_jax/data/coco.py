@@ -73,7 +73,9 @@ def _locate(path: Path, names: list[str]) -> list[str]:
     """The images, in whichever of the usual folders holds most of a sample, with or without their own folders."""
     split = path.stem.removeprefix("instances_")
     inside = (split, f"images/{split}", "", "images", "data", "JPEGImages")
-    folders = [base / folder for base in (path.parent, path.parent.parent) for folder in inside]
+    bases, word = (path.parent, path.parent.parent), mentioned(split)
+    folders = [base / folder for base in bases for folder in inside]
+    folders += [folder for base in bases for folder in sorted(base.glob(f"{word}*"))] if word else []
     sample = names[:: len(names) // 50 + 1]
     ways = [(realpath(folder), form) for form in (str, basename) for folder in folders]
     found = [sum(isfile(join(folder, form(name))) for name in sample) for folder, form in ways]

@@ -44,9 +44,9 @@ class DetectionTask:
 
         self.blueprint = experiment.blueprint(train.classes)
         self.examples, self.digest, self.witnesses = len(train), train.digest(), hold_out.witnesses(train)
-        self._objects = train.packed_objects()
         self._read_train = cache.cached(train.images, self.blueprint.canvas)
         self._read_eval = cache.cached(self.eval.images, self.blueprint.canvas)
+        self._objects = cache.on_disk(train.packed_objects())
 
     def batch(self, indices: Int[np.ndarray, "N"]) -> tuple[Canvas, Objects]:
         return Canvas._make(self._read_train(indices)), Objects._make(self._objects.padded(indices))
