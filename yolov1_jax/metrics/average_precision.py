@@ -86,7 +86,7 @@ def rankings(detections: Detections, dataset: Dataset) -> dict[str, Ranking]:
     ):
         own = Truth._make(column[objects] for column in truth)
         if not own.difficult.all():
-            ranked = found.take(rows).best_first()
+            ranked = found.take(rows[np.argsort(-found.scores[rows], kind="stable")])
             true, ignored = match(ranked, own)
             result[name] = Ranking(ranked.images[~ignored], true[~ignored], own.images[~own.difficult])
     return result

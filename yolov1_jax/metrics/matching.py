@@ -17,7 +17,10 @@ def best_overlap(
 ) -> tuple[Float[np.ndarray, "D"], Int[np.ndarray, "D"]]:
     """For each box, the highest IoU among the other boxes of its group, and whose it is (−1 if none overlaps)."""
     order = np.argsort(other_groups, kind="stable")
-    start, stop = (np.searchsorted(other_groups[order], groups, side) for side in ("left", "right"))
+    first = other_groups.min(initial=groups.min(initial=np.iinfo(np.int32).max))
+    counts = np.bincount(other_groups - first, minlength=groups.max(initial=first) - first + 1)
+    stop = counts.cumsum()[groups - first]
+    start = stop - counts[groups - first]
     best, partner = np.zeros(len(boxes)), np.full(len(boxes), -1)
     rows, offset = np.flatnonzero(start < stop), 0
     while len(rows):  # every group's first member, then every second member, ...
@@ -36,11 +39,11 @@ def match(detections: Detections, truth: Truth) -> tuple[Bool[np.ndarray, "D"], 
     Each is compared with the object of its class that it overlaps most. It is ignored if that object is
     difficult, and true if no better detection has claimed it.
     """
-    classes = len(detections.classes)
+    images = 1 + max(detections.images.max(initial=0), truth.images.max(initial=0))
     overlap, partner = best_overlap(
-        detections.images * classes + detections.labels,
+        detections.labels * images + detections.images,
         detections.boxes,
-        truth.images * classes + truth.labels,
+        truth.labels * images + truth.images,
         truth.boxes,
     )
     hits = np.flatnonzero(overlap >= MIN_IOU)
