@@ -12,6 +12,8 @@ from support import annotation
 from yolov1_jax.data import hold_out, limits
 from yolov1_jax.data.sources import open_dataset, open_for_model, open_for_training
 from yolov1_jax.errors import UserError
+from yolov1_jax.metrics.average_precision import score
+from yolov1_jax.metrics.detections import Detections, Truth
 
 CAT, NO = annotation([("cat", 11, 21, 50, 60)], (100, 80)), annotation([("no", 1, 1, 100, 40)], (100, 80))
 CAT_ROW, NO_ROW = "0 0.3 0.5 0.4 0.5\n", "1 0.5 0.25 1 0.5\n"
@@ -164,6 +166,7 @@ def yolo(row):
         (APART | {"x.json": "{"}, "x.json is not valid JSON"),
         (APART | {"x.json": [1]}, "x.json is not in COCO's format"),
         (APART | {"x.json": coco(category_id=4)}, "category_id 4, which is not listed"),
+        (APART | {"x.json": coco() | {"categories": [{"id": 3, "name": None}]}}, "category 3 has no name"),
         (APART | {"x.json": coco(bbox=[1, 2, 3])}, "x.json, image a.png: each bbox"),
         (APART | {"x.json": coco(b="a.png")}, "more than once"),
         (APART | {"x.json": coco(), "y.json": coco()}, "several JSON files"),
@@ -244,28 +247,25 @@ def test_a_lone_training_split_is_divided_but_never_scored_whole(tmp_path):
         open_for_model(root, [])
 
 
-def test_bccd_converted_by_globox_gives_the_same_boxes_and_score(shared, tmp_path):
-    import globox
-
-    from yolov1_jax.metrics.average_precision import score
-    from yolov1_jax.metrics.detections import Detections, Truth
+@pytest.mark.filterwarnings("ignore:.*OpenCV")
+def test_bccd_converted_by_supervision_gives_the_same_boxes_and_score(shared, tmp_path):
+    import supervision
 
     voc = open_dataset(f"{shared}/BCCD:test")
-    (tmp_path / "images").mkdir()
-    annotations = globox.AnnotationSet()
     for example in voc.examples:
-        shutil.copy(example.image.name, tmp_path / "images")
-        annotations.add(globox.Annotation.from_xml(shared / f"BCCD/Annotations/{example.id}.xml"))
-    annotations.save_coco(tmp_path / "coco.json", auto_ids=True)
-    annotations.save_yolo_v5(tmp_path / "labels", label_to_id={"WBC": 0, "RBC": 1, "Platelets": 2})
-    (tmp_path / "data.yaml").write_text("names: [WBC, RBC, Platelets]")
+        for file in (example.image.name, shared / f"BCCD/Annotations/{example.id}.xml"):
+            shutil.copy(file, tmp_path)
+    converted = supervision.DetectionDataset.from_pascal_voc(str(tmp_path), str(tmp_path))
+    converted.as_coco(str(tmp_path / "coco"), str(tmp_path / "coco/labels.json"))
+    converted.as_yolo(*(str(tmp_path / "yolo" / name) for name in ("images", "labels", "data.yaml")))
 
     truth, random = Truth.of(voc), np.random.default_rng(0)
-    boxes = truth.boxes + random.normal(0, 5, truth.boxes.shape)
+    boxes = truth.boxes + random.normal(0, 7, truth.boxes.shape)
     found = Detections(voc.classes, truth.images, truth.labels, random.random(len(boxes)), boxes)
-    for name in ("coco.json", "data.yaml"):
+    places = {example.id: place for place, example in enumerate(voc.examples)}
+    for name in ("coco/labels.json", "yolo/data.yaml"):
         other = open_dataset(str(tmp_path / name)).checked()
-        other.examples.sort(key=lambda example: [e.id for e in voc.examples].index(example.id))
+        other.examples.sort(key=lambda example: places[example.id])
         assert [(e.id, e.labels) for e in other.examples] == [(e.id, e.labels) for e in voc.examples]
         np.testing.assert_allclose(Truth.of(other).boxes, truth.boxes, rtol=0, atol=1.001)
-        assert score(found, other, "voc12").map == pytest.approx(score(found, voc, "voc12").map, abs=0.02)
+        assert 0.9 > score(found, other).map == pytest.approx(score(found, voc).map, abs=0.005)

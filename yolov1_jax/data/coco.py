@@ -46,6 +46,8 @@ def read(path: Path) -> Dataset:
 def _dataset(path: Path, document: Item) -> Dataset:
     images, categories = _by_id(path, document, "images"), _by_id(path, document, "categories")
     classes = {id: str(category["name"]).strip() for id, category in categories.items()}
+    if nameless := [id for id, name in classes.items() if not name or categories[id]["name"] is None]:
+        raise UserError(f"{path}: category {nameless[0]} has no name.")
     objects: dict[str, list[Item]] = {id: [] for id in images}
     for item in document.get("annotations") or ():
         for key, known in (("image_id", images), ("category_id", classes)):
