@@ -81,7 +81,7 @@ def test_the_commands_parse():
     commands = re.findall(r"yolov1 ((?:train|evaluate|predict|sweep|verify|benchmark) --[^`\"#\n]*)", text)
     assert len(commands) > 15
     for command in commands:
-        flags = parse(shlex.split(command.replace("$VOC", "")))
+        flags = parse(shlex.split(re.sub(r"\$(VOC|BCCD)", "", command)))
         if flags.command == "train":
             load_config(flags.config, flags.overrides)
 
