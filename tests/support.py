@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from yolov1_jax.data import shapes
-from yolov1_jax.data.voc_xml import PIXEL_OFFSET
+from yolov1_jax.data.formats.voc_xml import PIXEL_OFFSET
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"

@@ -5,7 +5,7 @@ import numpy as np
 
 from support import SMALL
 from yolov1_jax.benchmark.arithmetic import matrix_flops
-from yolov1_jax.data import voc
+from yolov1_jax.data.formats import voc
 from yolov1_jax.models import ops
 from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.models.parts import ModelOptions

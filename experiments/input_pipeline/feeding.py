@@ -29,7 +29,7 @@ def feed(spec: str, evaluation: str, side: int, count: int) -> list[str]:
     }
     experiment = validate(load_config("paper", settings).to_dict())
     began = time.perf_counter()
-    task = make_task(experiment, verify=True)
+    task = make_task(experiment)
     start, steps = time.perf_counter() - began, (count or 4 * task.examples) // experiment.batch_size
     for step, batch in enumerate(batches(experiment, task, Layout(None), range(WARM_UP + steps)), 1):
         jax.block_until_ready(batch)

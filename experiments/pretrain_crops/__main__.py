@@ -9,7 +9,8 @@ import jax
 import numpy as np
 
 from experiments import common
-from yolov1_jax.data import images, voc
+from yolov1_jax.data import images
+from yolov1_jax.data.formats import voc
 from yolov1_jax.figures import markdown
 from yolov1_jax.storage.loading import load_model
 from yolov1_jax.training.config_files import load_config

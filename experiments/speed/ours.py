@@ -15,7 +15,7 @@ from yolov1_jax import devices
 from yolov1_jax.benchmark import inference as detection
 from yolov1_jax.benchmark.timing import median_seconds
 from yolov1_jax.benchmark.training import Training
-from yolov1_jax.data import voc
+from yolov1_jax.data.formats import voc
 from yolov1_jax.data.sources import open_dataset
 from yolov1_jax.grid import Objects, Prediction
 from yolov1_jax.inference.detector import Detector, survivors
@@ -83,7 +83,7 @@ def scoring(case: Case) -> dict[str, Timing]:
 
 def feeding(case: Case) -> dict[str, Timing]:
     experiment, keys = configured(case), jax.random.split(jax.random.key(0), 64)
-    supply = batches(experiment, make_task(experiment, verify=False), devices.Layout(None), range(sys.maxsize))
+    supply = batches(experiment, make_task(experiment), devices.Layout(None), range(sys.maxsize))
     prepare = jax.jit(jax.vmap(lambda batch: experiment.objective().prepare(keys, batch, experiment.image_size, 0)))
 
     def each_image(use: Callable[[Any], Any], count: int) -> Timing:

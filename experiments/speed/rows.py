@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from yolov1_jax.data import voc
+from yolov1_jax.data.formats import voc
 from yolov1_jax.models import tables
 from yolov1_jax.storage.darknet_weights import stacks
 from yolov1_jax.training.config_files import load_config

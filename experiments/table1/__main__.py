@@ -8,7 +8,7 @@ import numpy as np
 from experiments import common
 from yolov1_jax import devices, load
 from yolov1_jax.benchmark.timing import median_seconds
-from yolov1_jax.data import voc
+from yolov1_jax.data.formats import voc
 from yolov1_jax.figures import markdown
 from yolov1_jax.inference.detector import Detector
 from yolov1_jax.inference.evaluation import detect_dataset

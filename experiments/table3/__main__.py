@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from experiments import common
-from yolov1_jax.data import voc
+from yolov1_jax.data.formats import voc
 from yolov1_jax.data.sources import open_dataset
 from yolov1_jax.errors import UserError
 from yolov1_jax.figures import markdown

@@ -10,7 +10,7 @@ from PIL import Image
 
 from support import annotation
 from yolov1_jax.data import hold_out, limits
-from yolov1_jax.data.sources import open_dataset, open_for_model, open_for_training
+from yolov1_jax.data.sources import open_dataset, open_for_model, open_pair
 from yolov1_jax.errors import UserError
 from yolov1_jax.metrics.average_precision import score
 from yolov1_jax.metrics.detections import Detections, Truth
@@ -119,7 +119,7 @@ SPLIT = {
 @pytest.mark.parametrize("layout", SPLIT)
 def test_splits_are_found_and_nothing_is_held_out(layout, tmp_path):
     root = str(write(tmp_path, SPLIT[layout]))
-    train, val = open_for_training(root, root)
+    train, val = open_pair(root, root)
     assert (objects(train), objects(val)) == ({"1": EXPECTED["a"]}, {"1": EXPECTED["b"]})
     assert train.images != val.images and not train.held_out and len(open_dataset(root)) == 2
 
@@ -198,7 +198,7 @@ def ids(dataset):
 
 def test_a_hold_out_follows_from_the_names_and_keeps_copies_together(tmp_path, caplog):
     small, large = str(pictures(tmp_path / "small", 50)), str(pictures(tmp_path / "large", 200))
-    train, val = map(ids, open_for_training(large, large))
+    train, val = map(ids, open_pair(large, large))
     assert f"{len(val)} of its 200 images are held out" in caplog.text
     assert 25 < len(val) < 55 and len(train | val) == len(train) + len(val) == 200
     assert ids(open_dataset(f"{small}:val")) == val & ids(open_dataset(small))
@@ -217,9 +217,7 @@ def test_roboflows_augmented_copies_stay_together(tmp_path):
         for copy in "abc"
         for kind in ("png", "xml")
     }
-    photos = [
-        {id.partition(".")[0] for id in ids(part)} for part in open_for_training(*[str(write(tmp_path, files))] * 2)
-    ]
+    photos = [{id.partition(".")[0] for id in ids(part)} for part in open_pair(*[str(write(tmp_path, files))] * 2)]
     assert all(photos) and not set.intersection(*photos)
 
 
@@ -229,8 +227,8 @@ def test_only_data_that_would_be_both_trained_on_and_scored_is_divided(tmp_path)
         write(tmp_path / "second", {"0.xml": CAT, "1.xml": CAT, "0.png": None, "x/2.xml": CAT, "x/2.png": None})
     )
     (tmp_path / "second/0.png").write_bytes((tmp_path / "second/0.png").read_bytes() + b"other")
-    assert [len(part) for part in open_for_training(first, second)] == [2, 2]
-    train, val = open_for_training(first, first)
+    assert [len(part) for part in open_pair(first, second)] == [2, 2]
+    train, val = open_pair(first, first)
     witnesses, moved = hold_out.witnesses(train), str(shutil.copytree(first, tmp_path / "moved"))
     assert len(train) == len(val) == 1 and ids(open_for_model(moved, witnesses)) == ids(val)
     assert [len(open_for_model(*both)) for both in [(first, []), (f"{first}:all", witnesses), (second, witnesses)]] == [
@@ -242,7 +240,7 @@ def test_only_data_that_would_be_both_trained_on_and_scored_is_divided(tmp_path)
 
 def test_a_lone_training_split_is_divided_but_never_scored_whole(tmp_path):
     root = str(write(tmp_path, LAYOUTS["YOLO from another machine"]))
-    assert [len(part) for part in open_for_training(root, root)] == [1, 1] and len(open_dataset(root, "train")) == 2
+    assert [len(part) for part in open_pair(root, root)] == [1, 1] and len(open_dataset(root, "train")) == 2
     with pytest.raises(UserError, match="Unknown split"):
         open_for_model(root, [])
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from yolov1_jax.data import images
+from yolov1_jax.data import files, images
 from yolov1_jax.errors import UserError
 
 CLEAN = Image.fromarray(np.random.default_rng(0).integers(0, 6, (12, 20, 3), np.uint8) * 51)
@@ -67,7 +67,7 @@ def test_folders_give_pictures_of_any_case_and_no_hidden_files(tmp_path):
     for name in ["b.JPG", "a.png", "sub/c.jpeg", "._b.JPG", ".git/d.png", "notes.txt"]:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    assert images.image_names(tmp_path) == ["a.png", "b.JPG", "sub/c.jpeg"]
+    assert files.image_names(tmp_path) == ["a.png", "b.JPG", "sub/c.jpeg"]
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")

@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose
 
 from darknet_generator import NETWORKS, input_image, write_network
 from support import COMMAND, DARKNET, annotation, flat_output, write_voc
-from yolov1_jax.data import shapes, voc
+from yolov1_jax.data import shapes
+from yolov1_jax.data.formats import voc
 from yolov1_jax.storage import darknet_weights
 from yolov1_jax.storage.loading import load_model
 from yolov1_jax.training.config_files import load_config

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from yolov1_jax.data import voc
+from yolov1_jax.data.formats import voc
 
 WIDTH, HEIGHT = 500, 375
 

@@ -16,7 +16,8 @@ from yolov1_jax import devices
 from yolov1_jax.benchmark import arithmetic, inference, photos
 from yolov1_jax.benchmark.timing import peak_host_bytes
 from yolov1_jax.benchmark.training import Training
-from yolov1_jax.data.images import ImageFile, image_names
+from yolov1_jax.data.files import image_names
+from yolov1_jax.data.images import ImageFile
 from yolov1_jax.errors import UserError
 from yolov1_jax.inference.batching import batch_size
 from yolov1_jax.inference.detector import Detector

@@ -22,7 +22,7 @@ class Training:
     def __init__(self, experiment: Experiment) -> None:
         require_runnable(experiment)
         devices.keep_compiled_programs()
-        self.task, self._size = make_task(experiment, verify=True), experiment.batch_size
+        self.task, self._size = make_task(experiment), experiment.batch_size
         trainer = experiment.trainer(self.task.blueprint, self.task.examples)
         self._layout = make_layout(state_shapes(trainer, self.task.blueprint), experiment.devices.split_dense)
         self._state = self._layout.place(first_state(experiment, self.task.blueprint, trainer))

@@ -15,7 +15,8 @@ from PIL.Image import Image
 from yolov1_jax import devices, load
 from yolov1_jax.cli.output import json_list, plain
 from yolov1_jax.data import video
-from yolov1_jax.data.images import SUFFIXES, file_names
+from yolov1_jax.data.files import file_names
+from yolov1_jax.data.images import SUFFIXES
 from yolov1_jax.errors import UserError, some
 from yolov1_jax.inference.detector import Detector, Result
 

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int
 
-from yolov1_jax.data.images import ImageFile, ImageSource, image_names
+from yolov1_jax.data.files import image_names
+from yolov1_jax.data.images import ImageFile, ImageSource
 from yolov1_jax.data.slices import sliced, split_name
 from yolov1_jax.data.sources import parse
 from yolov1_jax.errors import UserError, first_few

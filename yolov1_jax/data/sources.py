@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from yolov1_jax.data import formats, hold_out, shapes, voc
+from yolov1_jax.data import hold_out, shapes
 from yolov1_jax.data.dataset import Dataset, join
+from yolov1_jax.data.formats import detect, voc
 from yolov1_jax.data.slices import sliced, split_name
 from yolov1_jax.data.splits import usual_name
 from yolov1_jax.errors import UserError, unknown
@@ -30,7 +31,7 @@ def open_dataset(
     return join(spec, parts)
 
 
-def open_for_training(train: str, evaluation: str) -> tuple[Dataset, Dataset]:
+def open_pair(train: str, evaluation: str) -> tuple[Dataset, Dataset]:
     """A source without splits that both name is divided between them."""
     trained = {_path(source) for source, _ in parse(train, None)}
     both = {_path(source) for source, splits in parse(evaluation, "val") if "val" in map(split_name, splits or ())}
@@ -50,7 +51,7 @@ def named_parts(spec: str) -> list[str]:
     """Each source and split of a dataset, as a dataset of its own."""
     parts = []
     for source, splits in parse(spec, None):
-        splits = splits or (list(formats.splits(_path(source)).each) if is_path(source) else [])
+        splits = splits or (list(detect.splits(_path(source)).each) if is_path(source) else [])
         parts += [f"{source}:{split}" for split in splits] or [source]
     return parts
 
@@ -88,7 +89,7 @@ def _read(source: str, split: str, named: bool, divides: Divides) -> Dataset:
     if source == "shapes":
         return shapes.read(chosen)
     if source.startswith("tfds:"):
-        from yolov1_jax.data import tfds_voc  # slow to import
+        from yolov1_jax.data.formats import tfds_voc  # slow to import
 
         return tfds_voc.read(source.removeprefix("tfds:"), chosen)
     if not _exists(source):
@@ -98,7 +99,7 @@ def _read(source: str, split: str, named: bool, divides: Divides) -> Dataset:
 
 def _read_path(path: Path, split: str, named: bool, divides: Divides) -> Dataset:
     """Data with one split that is not for evaluation, such as "train" or "default", is as good as data with none."""
-    splits = formats.splits(path)
+    splits = detect.splits(path)
     found, only = splits.find(split), usual_name(next(iter(splits.each), ""))
     unsplit = len(splits.each) <= 1 and only not in ("val", "test")
     if unsplit and split in ("train", "val") and not (named and found):

@@ -11,8 +11,8 @@ from jaxtyping import Float
 
 from yolov1_jax.data import hold_out
 from yolov1_jax.data.dataset import Dataset
+from yolov1_jax.data.formats.voc_xml import PIXEL_OFFSET
 from yolov1_jax.data.sources import open_dataset
-from yolov1_jax.data.voc_xml import PIXEL_OFFSET
 from yolov1_jax.errors import UserError
 from yolov1_jax.metrics.detections import Detections, by_class
 from yolov1_jax.paths import read_text, write_text

@@ -7,7 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, get_args
 
-from yolov1_jax.data import voc
+from yolov1_jax.data.formats import voc
 from yolov1_jax.errors import UserError
 from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.models.network import Scaling

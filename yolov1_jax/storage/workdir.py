@@ -45,15 +45,14 @@ class Workdir:
             raise UserError(f"{self.path} was written by a later yolov1-jax; upgrade to open it.")
         return record
 
-    def begin(self, config: dict[str, Any], model: dict[str, Any], data_digest: str, witnesses: list[str]) -> None:
+    def begin(self, config: dict[str, Any], model: dict[str, Any], data: dict[str, Any]) -> None:
         versions = {"yolov1-jax": __version__, "python": platform.python_version()}
         record = {
             "format_version": FORMAT_VERSION,
             "config": config,
             "classes": model["classes"],
             "model": model,
-            "data_digest": data_digest,
-            "hold_out_witnesses": witnesses,
+            **data,
             "versions": versions | {name: metadata.version(name) for name in LIBRARIES},
             "git_commit": _git_commit(),
         }

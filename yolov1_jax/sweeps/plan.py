@@ -84,7 +84,7 @@ def check(plan: Plan) -> None:
         with _blaming(name):
             data = (experiment.data, experiment.blueprint(()).canvas, experiment.model.head == "classifier")
             if data not in classes:
-                classes[data] = make_task(experiment, verify=True).blueprint.classes
+                classes[data] = make_task(experiment).blueprint.classes
             if (weights := (experiment.model, experiment.init_from)) not in started:
                 given_variables(experiment.blueprint(classes[data]), experiment.init_from)
                 started.add(weights)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from yolov1_jax.data import voc
+from yolov1_jax.data.formats import voc
 from yolov1_jax.devices import Layout
 from yolov1_jax.grid import Objects
 from yolov1_jax.models.blueprint import Blueprint

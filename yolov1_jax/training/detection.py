@@ -1,28 +1,24 @@
 """The detection task: its data, and how it is scored and illustrated."""
 
-import logging
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
-from yolov1_jax.data import cache, hold_out, images
-from yolov1_jax.data.sources import open_for_training
-from yolov1_jax.errors import UserError
+from yolov1_jax.data import cache, images
+from yolov1_jax.data.training_data import open_for_training
 from yolov1_jax.figures import drawing
 from yolov1_jax.grid import Objects
 from yolov1_jax.inference.detector import Detector
 from yolov1_jax.inference.evaluation import detect_dataset
 from yolov1_jax.metrics import result_files
-from yolov1_jax.metrics.average_precision import require_shared_class, score
+from yolov1_jax.metrics.average_precision import score
 from yolov1_jax.models.network import Variables
 from yolov1_jax.paths import save_png
 from yolov1_jax.resample import Canvas
 from yolov1_jax.storage.workdir import Workdir
 from yolov1_jax.training.experiment import Experiment
-from yolov1_jax.training.preflight import require_apart
-
-log = logging.getLogger(__name__)
 
 SAMPLES = 12
 
@@ -30,20 +26,11 @@ SAMPLES = 12
 class DetectionTask:
     """Reads and checks all the data, so that a bad file stops the run before its first step."""
 
-    def __init__(self, experiment: Experiment, *, verify: bool = False) -> None:
-        """`verify` also looks for copies of training images in the evaluation data."""
-        self._experiment = experiment
-        train, self.eval = (data.checked() for data in open_for_training(experiment.data.train, experiment.data.eval))
-        if not (train.labelled and train.classes):
-            raise UserError(f"data.train: {train.name} has no labelled objects.")
-        require_shared_class(train.classes, self.eval)
-        require_apart(train.images, self.eval.images, experiment.data.allow_overlap, copies=verify)
-        if not self.eval.labelled:
-            log.warning("data.eval has no labels: the run will write result files, and no score.")
-        log.info("%d images of %d classes to train on, %d to evaluate.", len(train), len(train.classes), len(self.eval))
-
-        self.blueprint = experiment.blueprint(train.classes)
-        self.examples, self.digest, self.witnesses = len(train), train.digest(), hold_out.witnesses(train)
+    def __init__(self, experiment: Experiment, begun: Mapping[str, Any] | None = None) -> None:
+        self._experiment, named = experiment, experiment.data
+        data = open_for_training(named.train, named.eval, allow_overlap=named.allow_overlap, begun=begun)
+        train, self.eval, self.record = data.train, data.eval, data.record
+        self.blueprint, self.examples = experiment.blueprint(train.classes), len(train)
         self._read_train = cache.cached(train.images, self.blueprint.canvas)
         self._read_eval = cache.cached(self.eval.images, self.blueprint.canvas)
         self._objects = cache.on_disk(train.packed_objects())

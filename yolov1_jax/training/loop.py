@@ -34,8 +34,7 @@ TRACED_STEPS = 5
 class Task(Protocol):
     blueprint: Blueprint
     examples: int
-    digest: str  # of the training data
-    witnesses: list[str]  # of that data, if it is one side of a hold-out
+    record: dict[str, Any]  # what the work directory keeps of the data
 
     def batch(self, indices: Int[np.ndarray, "N"]) -> Any: ...
 

@@ -1,14 +1,10 @@
 """Refusals that come before a run's first step."""
 
-import logging
-from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import filter as matching
 
 import jax
 
-from yolov1_jax.data.hold_out import first_copies
-from yolov1_jax.data.images import ImageSource
 from yolov1_jax.errors import UserError, first_few, unknown
 from yolov1_jax.metrics.average_precision import require_metric
 from yolov1_jax.paths import as_path
@@ -16,8 +12,6 @@ from yolov1_jax.storage.workdir import Workdir
 from yolov1_jax.training.experiment import Experiment
 from yolov1_jax.training.starting_weights import pretrained_source
 from yolov1_jax.training.validation import validate
-
-log = logging.getLogger(__name__)
 
 
 def resumable(experiment: Experiment, workdir: Workdir) -> Experiment:
@@ -33,19 +27,6 @@ def resumable(experiment: Experiment, workdir: Workdir) -> Experiment:
             f"{workdir.path} holds another experiment; choose a new --workdir. It has:{first_few(differences)}"
         )
     return experiment
-
-
-def require_apart(
-    train: Sequence[ImageSource], evaluation: Sequence[ImageSource], allowed: bool, *, copies: bool = False
-) -> None:
-    """With `copies`, two files with the same bytes are one image."""
-    first = first_copies([*train, *evaluation]) if copies and not allowed else {}
-    trained = {first.get(image.name, image.name) for image in train}
-    if shared := sorted(image.name for image in evaluation if first.get(image.name, image.name) in trained):
-        fault = f"{len(shared)} of data.eval's {len(evaluation)} images are also in data.train"
-        if not allowed:
-            raise UserError(f"{fault}. To score them anyway, set data.allow_overlap=true.{first_few(shared, 3)}")
-        log.warning("%s.", fault)
 
 
 def require_runnable(experiment: Experiment) -> None:

@@ -45,10 +45,8 @@ def train_and_evaluate(config: ConfigDict, workdir: str | PathLike[str]) -> dict
 
     require_runnable(experiment)
     devices.keep_compiled_programs()
-    task = make_task(experiment, verify=not record)
-    if record and record["data_digest"] != task.digest:
-        raise UserError(f"{experiment.data.train} has changed since {folder.path} began; choose a new --workdir.")
-    if any(hosts.gather(hosts.by_leader(lambda: (task.digest, experiment)) != (task.digest, experiment))):
+    task = make_task(experiment, record)
+    if any(hosts.gather(hosts.by_leader(lambda: (task.record, experiment)) != (task.record, experiment))):
         raise UserError("The hosts differ in their config or their training data.")
 
     trainer = experiment.trainer(task.blueprint, task.examples)
@@ -57,7 +55,7 @@ def train_and_evaluate(config: ConfigDict, workdir: str | PathLike[str]) -> dict
     state = layout.place(_latest_state(experiment, task.blueprint, trainer, folder))
     if not record:
         settings, model = dataclasses.asdict(experiment), task.blueprint.to_json()
-        hosts.by_leader(lambda: folder.begin(settings, model, task.digest, task.witnesses))
+        hosts.by_leader(lambda: folder.begin(settings, model, task.record))
     if not all(hosts.gather(folder.record() is not None)):
         raise UserError(f"Not every host sees {folder.path}. Put it on a shared file system or in a gs:// bucket.")
     try:
@@ -71,9 +69,9 @@ def train_and_evaluate(config: ConfigDict, workdir: str | PathLike[str]) -> dict
     return result
 
 
-def make_task(experiment: Experiment, *, verify: bool) -> Task:
+def make_task(experiment: Experiment, begun: dict[str, Any] | None = None) -> Task:
     pretraining = experiment.model.head == "classifier"
-    task: Task = (ClassificationTask if pretraining else DetectionTask)(experiment, verify=verify)
+    task: Task = (ClassificationTask if pretraining else DetectionTask)(experiment, begun)
     # Python's free lists and glibc would keep much of the memory that reading the annotations took.
     gc.collect()
     if platform.libc_ver()[0] == "glibc":

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from yolov1_jax.data.dataset import Dataset, Example, fit_boxes
+from yolov1_jax.data.formats.voc_xml import PIXEL_OFFSET
 from yolov1_jax.data.tfds_records import RecordImage, Records, prepared
-from yolov1_jax.data.voc_xml import PIXEL_OFFSET
 from yolov1_jax.errors import UserError
 
 

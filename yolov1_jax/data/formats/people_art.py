@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from yolov1_jax.data import voc
 from yolov1_jax.data.dataset import Dataset
+from yolov1_jax.data.formats import voc
 from yolov1_jax.errors import UserError
 from yolov1_jax.paths import read_text
 

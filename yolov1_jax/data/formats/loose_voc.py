@@ -7,8 +7,8 @@ from functools import partial
 from os.path import basename, splitext
 from pathlib import Path
 
-from yolov1_jax.data import voc, voc_xml
 from yolov1_jax.data.dataset import Dataset, short_ids
+from yolov1_jax.data.formats import voc, voc_xml
 from yolov1_jax.data.splits import Splits
 from yolov1_jax.errors import UserError, some
 

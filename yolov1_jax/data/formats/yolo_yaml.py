@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from yolov1_jax.data import limits
-from yolov1_jax.data.images import image_names
+from yolov1_jax.data.files import image_names
 from yolov1_jax.errors import UserError
 from yolov1_jax.paths import read_text
 

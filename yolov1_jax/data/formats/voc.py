@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from os.path import exists, splitext
 from pathlib import Path
 
-from yolov1_jax.data import limits, voc_xml
+from yolov1_jax.data import limits
 from yolov1_jax.data.dataset import Dataset, collect
-from yolov1_jax.data.images import file_names, image_names
+from yolov1_jax.data.files import file_names, image_names
+from yolov1_jax.data.formats import voc_xml
 from yolov1_jax.errors import some
 from yolov1_jax.paths import read_text
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from yolov1_jax.data import limits
 from yolov1_jax.data.dataset import Dataset, Example, collect, fit_boxes, short_ids, true_size
-from yolov1_jax.data.images import ImageFile, file_names, image_names
+from yolov1_jax.data.files import file_names, image_names
+from yolov1_jax.data.formats.yolo_yaml import NAME_LISTS, Description
+from yolov1_jax.data.images import ImageFile
 from yolov1_jax.data.splits import Splits
-from yolov1_jax.data.yolo_yaml import NAME_LISTS, Description
 from yolov1_jax.errors import UserError, some
 from yolov1_jax.paths import read_text
 

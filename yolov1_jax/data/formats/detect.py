@@ -5,9 +5,9 @@ from functools import partial
 from os.path import basename
 from pathlib import Path
 
-from yolov1_jax.data import coco, loose_voc, people_art, voc, yolo_text, yolo_yaml
 from yolov1_jax.data.dataset import Dataset, short_ids
-from yolov1_jax.data.images import file_names, image_names
+from yolov1_jax.data.files import file_names, image_names
+from yolov1_jax.data.formats import coco, loose_voc, people_art, voc, yolo_text, yolo_yaml
 from yolov1_jax.data.splits import Splits
 from yolov1_jax.errors import UserError, some
 
