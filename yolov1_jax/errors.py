@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import signal
 from collections.abc import Collection, Sequence
 
 
@@ -13,12 +14,17 @@ class Diverged(UserError):
     """Training stopped because the loss or its gradient is no longer finite."""
 
 
-class Preempted(Exception):
-    """A SIGTERM stopped the run after it had saved. Starting it again resumes."""
+class Damaged(UserError):
+    """A checkpoint or a model file is not as it was written."""
 
-    def __init__(self, step: int) -> None:
-        super().__init__(f"Stopped by SIGTERM and saved at step {step}. The same command resumes.")
-        self.step = step
+
+class Preempted(Exception):
+    """SIGTERM or Ctrl-C stopped the run after it had saved. Starting it again resumes."""
+
+    def __init__(self, step: int, cause: signal.Signals = signal.SIGTERM) -> None:
+        self.step, self.by_ctrl_c = step, cause == signal.SIGINT
+        name = "Ctrl-C" if self.by_ctrl_c else cause.name
+        super().__init__(f"Stopped by {name} and saved at step {step}. The same command resumes.")
 
 
 def unknown(kind: str, name: object, known: Collection[str]) -> UserError:

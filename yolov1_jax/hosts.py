@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import pickle
 import signal
 import threading
@@ -20,8 +21,9 @@ _polls = itertools.count()  # the sync point needs a count that rises by one, al
 def join(
     coordinator: str | None = None, count: int | None = None, index: int | None = None, *, timeout: int = 100
 ) -> None:
-    """Call it before anything else uses JAX. Without a coordinator's address, JAX asks the cluster it runs on.
+    """Joins this process to the other hosts. Call it before anything else uses JAX.
 
+    Without a coordinator's address, JAX asks the cluster it runs on.
     A host that is silent for `timeout` seconds ends the others with an error.
     """
     on_loopback = coordinator and coordinator.startswith(("127.", "localhost:", "[::1]"))
@@ -42,7 +44,7 @@ def leading() -> bool:
 
 
 def my_turns(items: Sequence[T]) -> Sequence[T]:
-    """Dealt in turn; a host may get none."""
+    """This host's share of the items, which are dealt to the hosts in turn. A host may get none."""
     return items[jax.process_index() :: jax.process_count()]
 
 
@@ -62,20 +64,41 @@ def by_leader(job: Callable[[], T]) -> T:
 
 
 def wait() -> None:
+    """Returns when every host has called it."""
     gather(None)
 
 
 @contextlib.contextmanager
-def preemption() -> Iterator[Callable[[], bool]]:
-    """A question to ask at every step. After a SIGTERM on any host, all hosts hear yes at the same step."""
-    if jax.process_count() > 1:
-        yield lambda: multihost_utils.reached_preemption_sync_point(next(_polls))
-    elif threading.current_thread() is not threading.main_thread():  # which alone can catch signals
-        yield lambda: False
-    else:
-        heard = threading.Event()
-        before = signal.signal(signal.SIGTERM, lambda *_: heard.set())
-        try:
-            yield heard.is_set
-        finally:
-            signal.signal(signal.SIGTERM, before)
+def preemption() -> Iterator[Callable[[], signal.Signals | None]]:
+    """Holds back SIGTERM and Ctrl-C, and yields a function to call at every step: it returns the signal, if one came.
+
+    After a signal on any host, all hosts get it at the same step. A second Ctrl-C raises KeyboardInterrupt.
+    """
+    alone, heard = jax.process_count() == 1, list[signal.Signals]()
+    unanswered = False
+
+    def hear(number: int, _frame: object) -> None:
+        nonlocal unanswered
+        if number == signal.SIGINT and number in heard:
+            raise KeyboardInterrupt
+        heard.append(signal.Signals(number))
+        if number == signal.SIGINT:
+            unanswered = True
+            os.write(2, b"\nSaving after this step. Press Ctrl-C again to leave at once.\n")  # takes no lock
+        if not alone:
+            signal.raise_signal(signal.SIGTERM)  # on which JAX lets the hosts agree on a step
+
+    def ask() -> signal.Signals | None:
+        nonlocal unanswered
+        if not (heard if alone else multihost_utils.reached_preemption_sync_point(next(_polls))):
+            return None
+        unanswered = False
+        return signal.SIGINT if any(gather(signal.SIGINT in heard)) else signal.SIGTERM
+
+    with contextlib.ExitStack() as handlers:
+        if threading.current_thread() is threading.main_thread():  # which alone can catch signals
+            for number in (signal.SIGINT, signal.SIGTERM) if alone else (signal.SIGINT,):
+                handlers.callback(signal.signal, number, signal.signal(number, hear))
+        yield ask
+    if unanswered:  # it came after the last step
+        raise KeyboardInterrupt

@@ -10,8 +10,11 @@ from typing import cast
 
 from yolov1_jax.errors import UserError, require_extra
 
+PARTIAL = ".partial"  # ends the name of a file that is still being written
+
 
 def cache_dir(name: str) -> Path:
+    """The folder for one kind of cached file, under YOLOV1_CACHE or else the user's cache."""
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("YOLOV1_CACHE") or base / "yolov1_jax") / name
 
@@ -27,38 +30,62 @@ def as_path(location: str | os.PathLike[str]) -> Path:
 
 
 def is_remote(location: str | os.PathLike[str]) -> bool:
+    """Whether a location is in a gs:// bucket."""
     return os.fspath(location).startswith("gs://")
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a temporary local path, whose file takes the place of `path` if the block succeeds."""
+def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
+    """Yields a temporary local path, whose file takes the place of `path` if the block succeeds.
+
+    With `durable`, the file reaches the disk first, so that a power cut also leaves the old file or the new.
+    """
     if is_remote(path):
         with tempfile.TemporaryDirectory() as scratch:
             yield (partial := Path(scratch, path.name))
             path.write_bytes(partial.read_bytes())
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    partial = path.with_name(f".{uuid.uuid4().hex[:12]}{PARTIAL}")  # short, since `path` may fill the 255 bytes
     try:
-        yield partial
-        partial.replace(path)
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.touch()
+            yield partial
+            if durable:
+                with partial.open("r+b") as file:
+                    os.fsync(file.fileno())
+            partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
 
 
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns a failure to write into a message that names `path` and, if that lies in the cache, YOLOV1_CACHE."""
+    try:
+        yield
+    except OSError as error:
+        hint = " Set YOLOV1_CACHE to a folder that you may write and that has room." * path.is_relative_to(
+            cache_dir("")
+        )
+        raise UserError(f"{path} cannot be written: {error.strerror or error}.{hint}") from error
+
+
+def write_text(path: Path, text: str, *, durable: bool = False) -> None:
+    """Writes UTF-8 atomically. The bytes of a file name that is not UTF-8 are written as they are."""
+    with replacing(path, durable=durable) as partial:
+        partial.write_text(text, encoding="utf-8", errors="surrogateescape")
 
 
 def save_png(save: Callable[..., object], path: Path) -> None:
-    """`save` is a figure's `savefig` or a picture's `save`."""
+    """Writes a PNG atomically, by a figure's `savefig` or a picture's `save`."""
     with replacing(path) as partial:
         save(partial, format="png")
 
 
 def read_text(path: Path) -> str:
+    """Reads UTF-8 text, with or without a byte order mark."""
     try:
         return path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -3,7 +3,10 @@
 import argparse
 import importlib
 import logging
+import os
+import signal
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -14,6 +17,8 @@ from yolov1_jax.errors import Preempted, UserError
 from yolov1_jax.inference import THRESHOLD
 from yolov1_jax.paths import as_path
 from yolov1_jax.user_code import run_file
+
+INTERRUPTED = 130  # the shell's status for Ctrl-C
 
 CONFIG = "a shipped config's name, such as paper, or a Python file; set any key with --config.KEY=VALUE"
 MODEL = "a work directory, one of its checkpoints/STEP, a .safetensors export, or Darknet's .weights beside its .cfg"
@@ -129,7 +134,10 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command, by default this process's own, and returns its status."""
     flags = parse(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:
+        _leave_at_second_ctrl_c()
 
     def job() -> int | None:
         cluster.join(flags)
@@ -141,7 +149,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
             logging.getLogger(__name__).info("%s", stop)
             if flags.json:
                 print_json({"stopped_at_step": stop.step})
-            return 0
+            return INTERRUPTED if stop.by_ctrl_c else 0
+        except KeyboardInterrupt:
+            resumes = " The same command resumes from the last checkpoint." * (flags.command in ("train", "sweep"))
+            print(f"Stopped by Ctrl-C.{resumes}", file=sys.stderr)
+            raise
 
     return cluster.spanning(flags, lambda: reporting(job))
 
@@ -162,7 +174,22 @@ def reporting(job: Callable[[], int | None]) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        return 130
+        return INTERRUPTED
+
+
+def _leave_at_second_ctrl_c() -> None:
+    """Listens on a thread, since Python runs no signal handler while XLA compiles or computes."""
+    ear, mouth = os.pipe()
+    os.set_blocking(mouth, False)
+    signal.set_wakeup_fd(mouth)
+
+    def listen() -> None:
+        presses = 0
+        while presses < 2:
+            presses += os.read(ear, 1)[0] == signal.SIGINT
+        os._exit(INTERRUPTED)
+
+    threading.Thread(target=listen, daemon=True).start()
 
 
 def _unless_event_loop_closed(event: "sys.UnraisableHookArgs") -> None:

@@ -1,6 +1,8 @@
-"""Orbax checkpoints: a folder for each step, of arrays with no device axis."""
+"""Orbax checkpoints: a folder for each step, which holds named trees of arrays ("items") and their checksums."""
 
 import logging
+import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,38 +11,41 @@ from typing import Any
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
+from etils import epath
 
-from yolov1_jax.errors import UserError
+from yolov1_jax import hosts
+from yolov1_jax.errors import Damaged, UserError
 from yolov1_jax.paths import is_remote
+from yolov1_jax.storage import checksums
+
+log = logging.getLogger(__name__)
+
+Items = dict[str, Any]
 
 
-class _Manager(ocp.CheckpointManager):
-    def reached_preemption(self, step: int) -> bool:
-        """The loop asks that itself. A second asker, counting differently, would make the hosts miss a SIGTERM."""
-        return False
-
-
-@contextmanager
-def _manager(folder: Path, **options: Any) -> Iterator[ocp.CheckpointManager]:
-    settings = ocp.CheckpointManagerOptions(enable_async_checkpointing=False, **options)
-    noisy = logging.getLogger("absl")  # it logs a traceback from each thread, for the one error that it also raises
-    before, noisy.disabled = noisy.disabled, True
-    try:
-        with _Manager(folder if is_remote(folder) else folder.resolve(), options=settings) as manager:
-            yield manager
-    finally:
-        noisy.disabled = before
+def steps(folder: Path) -> list[int]:
+    """The steps whose checkpoints were written to the end, in rising order."""
+    return sorted(ocp.utils.checkpoint_steps(folder)) if folder.exists() else []
 
 
 def latest_step(folder: Path) -> int | None:
-    """Of the checkpoints that are whole."""
-    return max(ocp.utils.checkpoint_steps(folder), default=None) if folder.exists() else None
+    """The last step whose checkpoint was written to the end."""
+    return max(steps(folder), default=None)
 
 
-def save(folder: Path, step: int, items: dict[str, Any], keep: int) -> None:
+def save(folder: Path, step: int, items: Items, keep: int) -> None:
+    """Writes a checkpoint atomically, then deletes all but the latest `keep` (0 keeps all). Call it on every host."""
+    options = ocp.CheckpointManagerOptions(
+        enable_async_checkpointing=False,
+        cleanup_tmp_directories=True,
+        preservation_policy=ocp.checkpoint_managers.LatestN(keep or None),
+    )
+    handlers = ocp.handlers.DefaultCheckpointHandlerRegistry()
+    for name in items:
+        handlers.add(name, ocp.args.StandardSave, _ChecksummingHandler())
     arguments = ocp.args.Composite(**{name: ocp.args.StandardSave(tree) for name, tree in items.items()})
     try:
-        with _manager(folder, max_to_keep=keep or None, cleanup_tmp_directories=True) as manager:
+        with _failing_once(), _Manager(_absolute(folder), options=options, handler_registry=handlers) as manager:
             manager.save(step, args=arguments, force=True)
     except (OSError, ValueError) as error:
         raise UserError(
@@ -48,16 +53,109 @@ def save(folder: Path, step: int, items: dict[str, Any], keep: int) -> None:
         ) from error
 
 
-def restore(folder: Path, step: int, like: dict[str, Any]) -> dict[str, Any]:
-    """The items named in `like`, with its shapes, as NumPy arrays on every host."""
-    like = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), like)
-    arguments = ocp.args.Composite(**{name: ocp.args.StandardRestore(tree) for name, tree in like.items()})
+def restore(folder: Path, step: int, like: Items) -> Items:
+    """Reads the items named in `like`, with its shapes, as NumPy arrays. Raises `Damaged` for a damaged one."""
+    if not (folder / str(step)).exists():
+        raise UserError(f"{folder} has no step {step}. It has: {', '.join(map(str, steps(folder))) or 'none'}.")
+    return {name: _restore_item(folder / str(step) / name, tree) for name, tree in like.items()}
+
+
+def restore_latest(folder: Path, like: Items) -> tuple[int, Items] | None:
+    """Reads the latest checkpoint that is not damaged, as (step, items), or None. Call it on every host.
+
+    Damaged ones are logged and moved aside, so that their steps can be saved again.
+    """
+    found, damaged = None, {}
+    for step in reversed(hosts.by_leader(lambda: steps(folder))):
+        try:
+            items, fault = restore(folder, step, like), None
+        except Damaged as error:
+            items, fault = {}, error
+        if not (fault := next(filter(None, hosts.gather(fault)), None)):
+            found = step, items
+            break
+        damaged[step] = fault
+    if not found and (unproven := [fault for fault in damaged.values() if isinstance(fault, _Unreadable)]):
+        raise unproven[0]  # the fault may lie with `like`, so nothing is moved
+    if damaged and hosts.leading():
+        for step, fault in damaged.items():
+            log.warning("%s %s", fault, _set_aside(folder, step))
+        log.warning("Going back to %s.", f"the checkpoint of step {found[0]}" if found else "the first step")
+    hosts.wait()
+    return found
+
+
+class _Unreadable(Damaged):
+    """Orbax cannot read an item that has no checksums to tell why."""
+
+
+class _ChecksummingHandler(ocp.StandardCheckpointHandler):
+    """Adds the checksums when every host has written its arrays, and before the checkpoint gets its name."""
+
+    def finalize(self, directory: Any) -> None:
+        super().finalize(directory)
+        checksums.write(directory if is_remote(directory) else Path(directory))
+
+    @classmethod
+    def typestr(cls) -> str:
+        return ocp.StandardCheckpointHandler.typestr()  # so that plain Orbax opens it
+
+
+class _Manager(ocp.CheckpointManager):
+    def reached_preemption(self, step: int) -> bool:
+        """The loop asks that itself. A second asker, counting differently, would make the hosts miss a SIGTERM."""
+        return False
+
+    def _load_checkpoint_infos(self, skip_metadata_read: bool = False) -> Any:
+        """Only the steps matter here, and an earlier checkpoint's damaged metadata must not stop a save."""
+        return super()._load_checkpoint_infos(skip_metadata_read=True)
+
+
+def _restore_item(path: Path, like: Any) -> Any:
+    verified = checksums.verify(path)
+    empty = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), like)
     try:
-        with _manager(folder, create=False) as manager:
-            items = manager.restore(step, args=arguments)
+        with _failing_once():
+            return ocp.StandardCheckpointHandler().restore(
+                epath.Path(_absolute(path)), args=ocp.args.StandardRestore(empty)
+            )
     except Exception as error:  # Orbax raises a bare Exception for a damaged array
-        raise UserError(f"{folder / str(step)} cannot be read. {_cause(error)}") from error
-    return {name: items[name] for name in like}
+        if verified:
+            raise UserError(f"{path} cannot be read. {_cause(error)}") from error
+        raise _Unreadable(f"{path} cannot be read, and may be damaged: {_cause(error)}") from error
+
+
+def _set_aside(folder: Path, step: int) -> str:
+    if is_remote(folder):  # a bucket cannot rename; without this file, the next save clears the step away
+        (folder / str(step) / "commit_success.txt").unlink()
+        return "It is discarded."
+    target = folder.with_name(f"{folder.name}.damaged") / str(step)
+    target.parent.mkdir(exist_ok=True)
+    shutil.rmtree(target, ignore_errors=True)
+    shutil.move(folder / str(step), target)
+    return f"It is moved to {target}."
+
+
+@contextmanager
+def _failing_once() -> Iterator[None]:
+    """Makes a failure in Orbax one exception, with no thread left running.
+
+    Orbax raises as soon as one of its threads fails, while the others go on writing, and each logs its own traceback.
+    """
+    noisy, others = logging.getLogger("absl"), set(threading.enumerate())
+    before, noisy.disabled = noisy.disabled, True
+    try:
+        yield
+    except Exception:
+        while left := [t for t in set(threading.enumerate()) - others if type(t).__module__.startswith("orbax")]:
+            threading.Thread.join(left[0])  # its own `join` would raise its error
+        raise
+    finally:
+        noisy.disabled = before
+
+
+def _absolute(path: Path) -> Path:
+    return path if is_remote(path) else path.resolve()
 
 
 def _cause(error: Exception) -> str:

@@ -1,22 +1,33 @@
 """The files of a work directory."""
 
 import json
+import logging
+import os
 import platform
 import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import metadata
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from yolov1_jax import __version__
-from yolov1_jax.errors import UserError
-from yolov1_jax.paths import as_path, read_text, write_text
+from filelock import FileLock, Timeout
+
+from yolov1_jax import __version__, hosts
+from yolov1_jax.errors import Damaged, UserError
+from yolov1_jax.paths import as_path, is_remote, write_text, writing
+from yolov1_jax.storage import checksums
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pillow")
 
 
 class Workdir:
+    """Names, reads and writes the files of one run."""
+
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = as_path(path)
         self.checkpoints = self.path / "checkpoints"
@@ -28,7 +39,33 @@ class Workdir:
         self._result = self.path / "result.json"
         self._diverged = self.path / "diverged.txt"
 
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Refuses a second writer for as long as the block lasts. Enter it on every host, before reading anything.
+
+        The operating system frees the lock of a process that is killed. A gs:// bucket has no locks, and gets none.
+        """
+        with ExitStack() as held:
+            if not hosts.by_leader(lambda: is_remote(self.path) or self._lock(held)):
+                raise UserError(f"Another run is training in {self.path}. Wait for it, or choose a new --workdir.")
+            yield
+
+    def _lock(self, held: ExitStack) -> bool:
+        if self.path.is_dir() and not os.access(self.path, os.W_OK):
+            return True  # a finished run may still be read
+        with writing(self.path):
+            for new in reversed([path for path in (self.path, *self.path.parents) if not path.exists()]):
+                new.mkdir(exist_ok=True)
+                held.callback(_remove_if_empty, new)
+            try:
+                held.enter_context(FileLock(file := self.path / ".lock", blocking=False))
+            except Timeout:
+                return False
+        held.callback(file.unlink, missing_ok=True)
+        return True
+
     def figure(self, name: str) -> Path:
+        """Where the figure of this name is saved."""
         return self._figures / f"{name}.png"
 
     def record(self) -> dict[str, Any] | None:
@@ -46,6 +83,7 @@ class Workdir:
         return record
 
     def begin(self, config: dict[str, Any], model: dict[str, Any], data: dict[str, Any]) -> None:
+        """Writes config.json, which says what is trained here, on what, and with which versions."""
         versions = {"yolov1-jax": __version__, "python": platform.python_version()}
         record = {
             "format_version": FORMAT_VERSION,
@@ -56,31 +94,59 @@ class Workdir:
             "versions": versions | {name: metadata.version(name) for name in LIBRARIES},
             "git_commit": _git_commit(),
         }
-        write_text(self._record, json.dumps(record, indent=2) + "\n")
+        write_text(self._record, json.dumps(record, indent=2) + "\n", durable=True)
 
     def history(self) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in read_text(self.metrics).splitlines()] if self.metrics.exists() else []
+        """The lines of metrics.jsonl, without any that a crash cut short or zeroed."""
+        lines = []
+        for text in self.metrics.read_bytes().replace(b"\0", b"\n").splitlines() if self.metrics.exists() else []:
+            with suppress(ValueError):
+                if isinstance(line := json.loads(text), dict) and "step" in line:
+                    lines.append(line)
+        return lines
 
     def result(self) -> dict[str, Any] | None:
         """The final evaluation. It is written last, so it also says that the run is finished."""
         return _read_json(self._result) if self._result.exists() else None
+
+    def reopen_if_damaged(self) -> None:
+        """Makes a finished run unfinished if its result or its last weights are damaged, so that training mends it."""
+        if not self._result.exists():
+            return
+        saved = (
+            [path for path in self.checkpoints.iterdir() if path.name.isdecimal()] if self.checkpoints.exists() else []
+        )
+        try:
+            self.result()
+            if saved:
+                checksums.verify(max(saved, key=lambda path: int(path.name)) / "weights")
+        except Damaged as error:
+            log.warning("%s The run had finished, and is taken up again.", error)
+            self._result.unlink()
 
     def ended(self) -> bool:
         """Whether the run has finished or diverged."""
         return self._result.exists() or self._diverged.exists()
 
     def give_up(self, reason: str) -> None:
+        """Records that the run diverged."""
         write_text(self._diverged, reason + "\n")
 
     def finish(self, result: dict[str, Any]) -> None:
-        write_text(self._result, json.dumps(result, indent=2) + "\n")
+        """Writes the final evaluation."""
+        write_text(self._result, json.dumps(result, indent=2) + "\n", durable=True)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _read_json(path: Path) -> Any:
     try:
-        return json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise UserError(f"{path} is not valid JSON: {error}") from error
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise Damaged(f"{path} is not valid JSON: {error}.") from error
 
 
 def _git_commit() -> str | None:

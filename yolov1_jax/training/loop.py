@@ -85,7 +85,7 @@ def fit(
                     saving.save(workdir, step, layout.assemble(state), checkpoints.keep)
                     saved_at = time.monotonic()
                 if stopping:
-                    raise Preempted(step)
+                    raise Preempted(step, stopping)
                 journal.restart_clock()
 
         result = task.evaluate(weights(), workdir if hosts.leading() else None)

@@ -38,7 +38,13 @@ def train_and_evaluate(config: ConfigDict, workdir: str | PathLike[str]) -> dict
     After `hosts.join`, call it on every host. It raises `Diverged`, and after a SIGTERM `Preempted`.
     """
     folder = Workdir(workdir)
+    with folder.locked():
+        return _train_and_evaluate(config, folder)
+
+
+def _train_and_evaluate(config: ConfigDict, folder: Workdir) -> dict[str, Any]:
     experiment = resumable(validate(config.to_dict()), folder)
+    hosts.by_leader(folder.reopen_if_damaged)
     record, result = hosts.by_leader(lambda: (folder.record(), folder.result()))
     if result:
         return result
@@ -85,9 +91,9 @@ def first_state(experiment: Experiment, blueprint: Blueprint, trainer: Trainer) 
 
 
 def _latest_state(experiment: Experiment, blueprint: Blueprint, trainer: Trainer, folder: Workdir) -> State:
-    if step := hosts.by_leader(lambda: checkpoints.latest_step(folder.checkpoints)):
-        log.info("Resuming from step %d.", step)
-        return saving.restore(folder, step, experiment.seed, state_shapes(trainer, blueprint))
+    if state := saving.restore_latest(folder, experiment.seed, state_shapes(trainer, blueprint)):
+        log.info("Resuming from step %d.", state.step)
+        return state
     return first_state(experiment, blueprint, trainer)
 
 

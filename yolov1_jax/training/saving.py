@@ -21,9 +21,11 @@ def save(workdir: Workdir, step: int, state: State, keep: int) -> None:
     checkpoints.save(workdir.checkpoints, step, _items(state), keep)
 
 
-def restore(workdir: Workdir, step: int, seed: int, like: State) -> State:
-    """The state at `step`. `like` gives only the shapes."""
-    items = checkpoints.restore(workdir.checkpoints, step, _items(like))
+def restore_latest(workdir: Workdir, seed: int, like: State) -> State | None:
+    """The latest undamaged state. `like` gives only the shapes."""
+    if not (found := checkpoints.restore_latest(workdir.checkpoints, _items(like))):
+        return None
+    step, items = found
     variables, average = (items["raw"], items["weights"]) if "raw" in items else (items["weights"], None)
     counters: tuple[Any, Any] = np.int32(step), np.uint32(seed)
     return State(*counters, variables, items["optimizer"], average)
