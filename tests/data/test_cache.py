@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import pytest
 from PIL import Image
 
 from support import annotation, small_config
-from yolov1_jax.data import cache, images
+from yolov1_jax.data import cache, canvas_file, images
 from yolov1_jax.data.order import training_batch
 from yolov1_jax.errors import UserError
 from yolov1_jax.training.detection import DetectionTask
@@ -56,6 +57,54 @@ def test_a_cache_that_would_not_fit_is_not_built(sources, tmp_path, monkeypatch)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=100))
     assert cache.cached(sources, 8)(ALL)[0][:, 0, 0, 0].tolist() == [3, 1, 2]
     assert not stored(tmp_path)
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: b"", lambda data: bytes(len(data))])
+def test_a_cache_that_is_cut_short_or_zeroed_is_rebuilt(sources, tmp_path, damage):
+    cache.cached(sources, 8)
+    whole = (file := stored(tmp_path)[0]).read_bytes()
+    file.write_bytes(damage(whole))
+    assert cache.cached(sources, 8)(ALL)[0][:, 0, 0, 0].tolist() == [3, 1, 2] and file.read_bytes() == whole
+
+
+def test_no_flipped_bit_reaches_training(sources, tmp_path):
+    many, random = sources * 40, np.random.default_rng(0)
+    expected = cache.cached(many, 8)(every := np.arange(len(many)))
+    whole = (file := stored(tmp_path)[0]).read_bytes()
+    for place in random.integers(8 * len(many), len(whole), 20):
+        file.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        np.testing.assert_equal(cache.cached(many, 8)(every), expected)
+        cache.cached(many, 8)
+        assert file.read_bytes() == whole
+
+
+def test_a_growing_dataset_has_one_cache_and_spares_its_neighbours(sources, tmp_path):
+    more = [images.ImageFile(shutil.copy(sources[0].name, f"{tmp_path}/more{i}.png")) for i in range(5)]
+    cache.cached(more[3:], 8)
+    cache.cached(sources, 16)
+    for count in range(4):
+        cache.cached(sources + more[:count], 8)
+    assert sorted(file.name.rpartition("-")[0] for file in stored(tmp_path)) == ["16-3", "8-2", "8-6"]
+
+
+def test_the_caches_that_were_used_longest_ago_make_room(sources, tmp_path, monkeypatch):
+    for side in (10, 11, 12, 13):
+        cache.cached(sources, side)
+    sizes = {int(file.name[:2]): file.stat().st_size for file in stored(tmp_path)}
+    for file in stored(tmp_path):
+        os.utime(file, (0, file.stat().st_mtime - 100 + int(file.name[:2])))
+    (killed := tmp_path / "cache/canvases/.0.partial").touch()
+    cache.cached(sources, 10)
+    monkeypatch.setattr(canvas_file, "MOST_BYTES", sum(sizes.values()))
+    cache.cached(sources, 9)
+    assert sorted(int(file.name.partition("-")[0]) for file in stored(tmp_path)) == [9, 10, 12, 13]
+    assert not killed.exists()
+
+
+def test_a_cache_that_cannot_be_written_is_named(sources, tmp_path):
+    (tmp_path / "cache").write_text("a file")
+    with pytest.raises(UserError, match=f"{tmp_path}/cache/canvases.* cannot be written.*YOLOV1_CACHE"):
+        cache.cached(sources, 8)
 
 
 @pytest.mark.parametrize(("examples", "batch_size"), [(10, 4), (3, 8)])

@@ -73,5 +73,5 @@ def test_what_is_no_model_is_refused(small_run, tmp_path):
     shutil.copytree(small_run, tmp_path / "run")
     for path in (tmp_path / "run/checkpoints/6/weights").rglob("d/*"):
         path.write_bytes(b"damaged")
-    with pytest.raises(UserError, match="checkpoints/6 cannot be read"):
+    with pytest.raises(UserError, match="checkpoints/6/weights is damaged"):
         yolov1_jax.load(tmp_path / "run")
