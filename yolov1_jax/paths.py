@@ -72,6 +72,12 @@ def writing(path: Path) -> Iterator[None]:
         raise UserError(f"{path} cannot be written: {error.strerror or error}.{hint}") from error
 
 
+def require_replaceable(path: Path, is_export: Callable[[Path], bool], kind: str) -> None:
+    """Refuses a path that holds anything but an earlier export of this kind."""
+    if os.path.lexists(path) and not (path.is_file() and is_export(path)):
+        raise UserError(f"{path} exists and is not from an export as {kind}; choose another --out, or delete it.")
+
+
 def write_text(path: Path, text: str, *, durable: bool = False) -> None:
     """Writes UTF-8 atomically. The bytes of a file name that is not UTF-8 are written as they are."""
     with replacing(path, durable=durable) as partial:

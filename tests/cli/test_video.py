@@ -10,6 +10,8 @@ import pytest
 import yolov1_jax
 from yolov1_jax.data import shapes, video
 
+pytestmark = pytest.mark.filterwarnings("error::DeprecationWarning")
+
 PICTURES = [example.image.open().resize((127, 101)) for example in shapes.read(["test"]).examples[:11]]
 TIMES = [0, 40, 80, 200, 240, 280, 320, 1000, 1040, 1080, 1120]  # uneven, as a phone's are
 
@@ -17,7 +19,8 @@ TIMES = [0, 40, 80, 200, 240, 280, 320, 1000, 1040, 1080, 1120]  # uneven, as a 
 def write(path, turned=False):
     with av.open(path, "w") as container:
         stream = container.add_stream("png", time_base=Fraction(1, 1000))
-        stream.pix_fmt, (stream.width, stream.height) = "rgb24", (101, 127) if turned else (127, 101)
+        codec = stream.codec_context
+        codec.pix_fmt, (codec.width, codec.height) = "rgb24", (101, 127) if turned else (127, 101)
         if turned:
             stream.set_display_rotation(-90)
         for picture, time in zip(PICTURES, TIMES, strict=True):

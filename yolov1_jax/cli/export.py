@@ -16,6 +16,7 @@ SUFFIXES = {".onnx", ".stablehlo", ".safetensors", ".weights", ".cfg"}
 
 
 def run(flags: Namespace) -> None:
+    """Exports the model and prints the files that were written."""
     files = _export(flags)
     print_json({"files": list(map(str, files))}) if flags.json else print(*files, sep="\n")
 
@@ -28,9 +29,8 @@ def _export(flags: Namespace) -> list[Path]:
     blueprint, read, witnesses = describe_model(flags.model, flags.cfg)
     if flags.format == "darknet":
         return darknet_export.export(flags.out, blueprint, read(), flags.header, witnesses)
-    misnamed = flags.out.suffix in SUFFIXES - {f".{flags.format}"}
-    if misnamed or flags.out.is_dir() or flags.out.resolve() == Path(flags.model).resolve():
-        raise UserError(f"--out must name a new {flags.format} file, not {flags.out}.")
+    if flags.out.suffix in SUFFIXES - {f".{flags.format}"} or flags.out.is_dir():
+        raise UserError(f"--out must name a {flags.format} file, not {flags.out}.")
     if flags.format == "safetensors":
         safetensors_file.write(flags.out, blueprint, read(), witnesses)
         return [flags.out]

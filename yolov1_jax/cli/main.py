@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import signal
@@ -138,6 +139,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     flags = parse(sys.argv[1:] if arguments is None else arguments)
     if arguments is None:
         _leave_at_second_ctrl_c()
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
 
     def job() -> int | None:
         cluster.join(flags)

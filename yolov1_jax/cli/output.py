@@ -7,6 +7,7 @@ from typing import Any
 
 
 def print_json(document: Any) -> None:
+    """Prints one JSON document."""
     print(json.dumps(document, allow_nan=False))
 
 
@@ -35,6 +36,7 @@ def plain(text: str) -> str:
 
 
 def print_rows(rows: Sequence[tuple[str, str]]) -> None:
+    """Prints names and values as two aligned columns."""
     rows = [(plain(name), value) for name, value in rows]
     left, right = (max((len(row[i]) for row in rows), default=0) for i in (0, 1))
     for name, value in rows:
@@ -42,6 +44,7 @@ def print_rows(rows: Sequence[tuple[str, str]]) -> None:
 
 
 def print_scores(result: dict[str, Any], as_json: bool) -> None:
+    """Prints an evaluation, as JSON or as a table from 0 to 100."""
     if as_json:
         return print_json(result)
     if "top1" in result:

@@ -1,12 +1,11 @@
 """yolov1 predict"""
 
 import logging
-import os
 from argparse import Namespace
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from itertools import count, groupby
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +15,19 @@ from yolov1_jax import devices, load
 from yolov1_jax.cli.output import json_list, plain
 from yolov1_jax.data import video
 from yolov1_jax.data.files import file_names
-from yolov1_jax.data.images import SUFFIXES
+from yolov1_jax.data.images import FOREIGN_SUFFIXES, SUFFIXES
 from yolov1_jax.errors import UserError, some
+from yolov1_jax.figures.saved_drawings import SIGNATURE, Drawings, is_drawing
 from yolov1_jax.inference.detector import Detector, Result
+from yolov1_jax.paths import writing
 
 log = logging.getLogger(__name__)
 
 
 def run(flags: Namespace) -> int:
+    """Detects in every input, and returns 1 if any could not be read."""
     flags.out = flags.out or (Path("predictions") if flags.explain else None)
-    paths = [path for given in flags.inputs for path in _expand(given, flags.out)]
+    paths = [path for given in flags.inputs for path in _expand(given)]
     devices.keep_compiled_programs()
     detector = load(flags.model, cfg=flags.cfg, precision=flags.precision)
     with json_list(flags.json) as add:
@@ -37,14 +39,13 @@ def run(flags: Namespace) -> int:
     return job.status
 
 
-def _expand(path: Path, out: Path | None) -> list[str]:
-    """A folder's files, without those that were drawn into a folder within it."""
+def _expand(path: Path) -> list[str]:
+    """A folder's files, without the drawings of earlier commands, unless it holds nothing else."""
     if not path.is_dir():
         return [str(path)]
-    drawn = f"{os.path.relpath(out.resolve(), path.resolve())}/" if out else "/"
-    pictures, videos = (
-        [n for n in file_names(path, kind) if not n.startswith(drawn)] for kind in (SUFFIXES, video.SUFFIXES)
-    )
+    names = file_names(path, SUFFIXES + FOREIGN_SUFFIXES + video.SUFFIXES)
+    names = [name for name in names if not is_drawing(path / name)] or names
+    pictures, videos = ([name for name in names if video.is_video(f"./{name}") == moving] for moving in (False, True))
     if not (pictures or videos):
         raise UserError(f"{path} holds no images.")
     if pictures and videos:
@@ -64,11 +65,12 @@ class _Job:
 
     def __init__(self, detector: Detector, flags: Namespace, paths: list[str], report: Callable[..., None]) -> None:
         self.status = 0
-        self._detector, self._out, self._explain, self._report = detector, flags.out, flags.explain, report
+        self._detector, self._explain, self._report = detector, flags.explain, report
         self._options = {"threshold": flags.threshold, "nms_iou": flags.nms_iou, "keep_images": bool(flags.out)}
-        self._taken = {_key(path) for path in paths} if flags.out else set()
+        self._out = flags.out and Drawings(flags.out, "explained" if flags.explain else "detections", paths)
         if flags.out:
-            flags.out.mkdir(parents=True, exist_ok=True)
+            with writing(flags.out):
+                flags.out.mkdir(parents=True, exist_ok=True)
 
     def images(self, paths: Sequence[str]) -> None:
         for path, result in zip(paths, self._detector.stream(paths, **self._options), strict=True):
@@ -77,8 +79,7 @@ class _Job:
                 continue
             self._report({"image": path, "detections": [found._asdict() for found in result.detections]})
             if self._out:
-                suffix = ".jpg" if path.lower().endswith((".jpg", ".jpeg")) else ".png"
-                self._drawn(result).save(self._target(path, suffix), quality=92)
+                self._out.save(path, self._drawn(result))
 
     def videos(self, paths: Sequence[str]) -> None:
         for path in paths:
@@ -106,20 +107,14 @@ class _Job:
                 seconds, found = times.popleft(), [found._asdict() for found in result.detections]
                 self._report({"image": path, "frame": index, "seconds": round(seconds, 6), "detections": found})
                 if self._out:
-                    write = write or stack.enter_context(video.writing(self._target(path.replace(":", "_"), ".mp4")))
+                    if not write:
+                        target = self._out.path(path.replace(":", "_"), ".mp4")
+                        write = stack.enter_context(video.writing(target, SIGNATURE))
                     write(video.Frame(self._drawn(result), seconds))
 
     def _fail(self, error: UserError) -> None:
         log.error("error: %s", plain(str(error)))
         self.status = 1
-
-    def _target(self, source: str, suffix: str) -> Path:
-        """A path that is neither an input nor an earlier output, even where the file system ignores case."""
-        stem = f"{Path(source).stem}_{'explained' if self._explain else 'detections'}"
-        options = (self._out / (f"{stem}{suffix}" if n == 1 else f"{stem}_{n}{suffix}") for n in count(1))
-        target = next(path for path in options if _key(path) not in self._taken)
-        self._taken.add(_key(target))
-        return target
 
     def _drawn(self, result: Result) -> Image:
         from yolov1_jax.figures import drawing
@@ -128,7 +123,3 @@ class _Job:
         if self._explain:
             return four_panels(result, self._detector.classes)
         return drawing.detections(result.image, result.detections, self._detector.classes)
-
-
-def _key(path: str | Path) -> str:
-    return os.path.realpath(path).casefold()

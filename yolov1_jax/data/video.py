@@ -21,16 +21,19 @@ TICK = Fraction(1, 90_000)  # seconds, in written video
 
 
 class Frame(NamedTuple):
+    """One picture of a video, and when it is shown."""
+
     image: Image.Image  # upright
     seconds: float  # since the first
 
 
 def is_video(name: str) -> bool:
+    """Whether a name is that of a video file or a camera."""
     return name.lower().endswith(SUFFIXES) or name.startswith(CAMERA)
 
 
 def frames(source: str | os.PathLike[str]) -> Iterator[Frame]:
-    """Of a file, or of "camera:0"."""
+    """The frames of a file, or of "camera:0"."""
     require_extra("video", name := os.fspath(source), "av")
     import av
 
@@ -39,7 +42,7 @@ def frames(source: str | os.PathLike[str]) -> Iterator[Frame]:
             if not (container.streams.video and container.streams.video[0].codec_context):
                 raise UserError(f"{name} holds no video that FFmpeg can decode.")
             stream, start = container.streams.video[0], None
-            if stream.width * stream.height > limits.PIXELS:
+            if stream.codec_context.width * stream.codec_context.height > limits.PIXELS:
                 raise UserError(f"{name}: its frames are over the limit of {limits.PIXELS:,} pixels.")
             for index, frame in enumerate(container.decode(stream)):
                 seconds = float(index / (stream.guessed_rate or 25)) if frame.time is None else frame.time
@@ -60,18 +63,19 @@ def _open(name: str) -> Any:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[Callable[[Frame], None]]:
+def writing(path: Path, comment: str = "") -> Iterator[Callable[[Frame], None]]:
     """Yields a function that adds a frame to an H.264 file, at its own time."""
     import av
 
     with replacing(path) as partial, av.open(f"file:{partial}", "w", format="mp4") as container:
         stream: Any = container.add_stream("libx264", options={"preset": "veryfast"}, time_base=TICK)
-        last = -1
+        container.metadata["comment"], last = comment, -1
 
         def add(frame: Frame) -> None:
             nonlocal last
             if last < 0:
-                stream.width, stream.height = (side + side % 2 for side in frame.image.size)  # H.264 needs even sides
+                codec = stream.codec_context
+                codec.width, codec.height = (side + side % 2 for side in frame.image.size)  # H.264 needs even sides
             picture = av.VideoFrame.from_image(frame.image)
             last = max(last + 1, round(frame.seconds / TICK))
             picture.pts, picture.time_base = last, TICK

@@ -8,20 +8,22 @@ from typing import Any
 import jax
 import numpy as np
 from jax.extend.core import JaxprEqn, Var
-from onnx import TensorProto, helper
+from onnx import ModelProto, TensorProto, helper
 
 from yolov1_jax import __version__
 from yolov1_jax.errors import UserError
 from yolov1_jax.export import onnx_rules
 from yolov1_jax.export.onnx_graph import Graph, Value
 from yolov1_jax.export.program import Found, any_image
-from yolov1_jax.paths import replacing
+from yolov1_jax.paths import replacing, require_replaceable
 
-OPSET, IR_VERSION = 18, 8
+OPSET, IR_VERSION, PRODUCER = 18, 8, "yolov1-jax"
 MOST_BYTES = 2**31 - 2**24  # of constants: a protobuf holds 2 GiB
 
 
 def write(path: Path, detect: Callable[..., Any], classes: Sequence[str]) -> list[Path]:
+    """Writes a detector as one ONNX file, atomically. It replaces only an earlier export."""
+    require_replaceable(path, _is_ours, "onnx")
     image = any_image()
     graph, traced = Graph("image", image.shape), jax.make_jaxpr(lambda x: Found(**detect(x)))(image)
     found = Found._make(_translate(graph, traced, ["image"]))
@@ -41,15 +43,21 @@ def write(path: Path, detect: Callable[..., Any], classes: Sequence[str]) -> lis
         helper.make_graph(graph.nodes, "yolov1", inputs, outputs),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
-        producer_name="yolov1-jax",
+        producer_name=PRODUCER,
         producer_version=__version__,
     )
     while graph.constants:  # one by one, so that the weights are not held twice
         model.graph.initializer.append(graph.constants.pop())
     helper.set_model_props(model, {"classes": json.dumps(list(classes))})
-    with replacing(path) as partial:
+    with replacing(path, durable=True) as partial:
         partial.write_bytes(model.SerializeToString())
     return [path]
+
+
+def _is_ours(path: Path) -> bool:
+    start = ModelProto(ir_version=IR_VERSION, producer_name=PRODUCER).SerializeToString()
+    with path.open("rb") as file:
+        return file.read(len(start)) == start
 
 
 def _translate(graph: Graph, closed: Any, inputs: Sequence[Value]) -> list[Value]:

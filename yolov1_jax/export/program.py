@@ -14,7 +14,7 @@ from yolov1_jax.resample import to_canvas
 
 
 class Found(NamedTuple):
-    """Best first. A row is a detection if its score is above 0."""
+    """An exported model's output, best first. A row is a detection if its score is above 0."""
 
     boxes: Float[Array, "K 4"]  # corners in the image's pixels
     scores: Float[Array, "K"]
@@ -22,6 +22,7 @@ class Found(NamedTuple):
 
 
 def any_image() -> jax.ShapeDtypeStruct:
+    """The shape of an RGB image whose height and width are left open."""
     return jax.ShapeDtypeStruct(jax.export.symbolic_shape("height, width, 3"), jnp.uint8)
 
 

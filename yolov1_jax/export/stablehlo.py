@@ -9,21 +9,34 @@ from typing import Any
 import jax
 
 from yolov1_jax.errors import require_extra
-from yolov1_jax.export.program import any_image
-from yolov1_jax.paths import replacing, write_text
+from yolov1_jax.export.program import Found, any_image
+from yolov1_jax.paths import replacing, require_replaceable, write_text
 
 
 def write(path: Path, detect: Callable[..., Any], classes: Sequence[str]) -> list[Path]:
-    """The container has no place for class names, so they go beside it."""
+    """Writes a detector, and its class names beside it, atomically. It replaces only an earlier export."""
     require_extra("stablehlo", "StableHLO", "flatbuffers")
+    require_replaceable(path, _is_ours, "stablehlo")
+    require_replaceable(names := path.with_name(f"{path.name}.classes.json"), _lists_names, "stablehlo")
     # Source locations would carry this machine's paths.
     with jax.default_matmul_precision("highest"), _without_locations():
         exported = jax.export.export(jax.jit(detect), platforms=("cpu", "cuda", "tpu"))(any_image())
-    names = path.with_name(f"{path.name}.classes.json")
-    with replacing(path) as partial:
+    with replacing(path, durable=True) as partial:
         partial.write_bytes(exported.serialize())
         write_text(names, json.dumps(list(classes)) + "\n")
     return [path, names]
+
+
+def _is_ours(path: Path) -> bool:
+    try:
+        outputs: Any = jax.export.deserialize(bytearray(path.read_bytes())).out_tree
+    except Exception:  # any other file fails in a way of its own
+        return False
+    return outputs == jax.tree.structure(dict.fromkeys(Found._fields, 0))
+
+
+def _lists_names(path: Path) -> bool:
+    return path.read_bytes().startswith(b'["')
 
 
 @contextmanager

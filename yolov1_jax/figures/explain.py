@@ -46,5 +46,5 @@ def _class_map(
         draw.rectangle(drawing.cell_box(image, row, column, grid), (*drawing.colour(int(label)), opacity))
     for label in np.unique(labels[weights > 0.2]).tolist():
         x, y, _, _ = drawing.cell_box(image, *divmod(int((weights * (labels == label)).argmax()), grid), grid)
-        drawing.tag(image, x, y, classes[label], drawing.colour(label))
+        drawing.tag(image, x, y, drawing.class_label(classes, label), drawing.colour(label))
     return image

@@ -6,6 +6,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from yolov1_jax.figures.drawing import class_label
 from yolov1_jax.metrics.average_precision import Scores
 
 MOST_CLASSES = 100
@@ -40,7 +41,10 @@ def curves(history: Sequence[dict[str, Any]]) -> Figure:
 def precision_recall(scores: Scores) -> Figure:
     ap = scores.ap
     names = list(ap)[:MOST_CLASSES]
-    figure, axes = panels([f"{name}: {100 * ap[name]:.1f}" for name in names], columns=5, size=(2.6, 2.4))
+    classes = list(scores.curves)
+    titles = [f"{class_label(classes, classes.index(name))}: {100 * ap[name]:.1f}" for name in names]
+    titles = [title if len(title) <= 30 else f"{title[:18]}…{title[-11:]}" for title in titles]
+    figure, axes = panels(titles, columns=5, size=(2.6, 2.4))
     for panel, name in zip(axes, names, strict=True):
         panel.plot(*scores.curves[name])
         panel.set(xlim=(0, 1), ylim=(0, 1.02), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])

@@ -21,10 +21,11 @@ def contact_sheet(dataset: Dataset, count: int = 24) -> Image.Image:
     for place in np.unique(np.linspace(0, len(dataset) - 1, count).round().astype(int)):
         example = dataset.examples[place]
         tile = drawing.scaled(pictures.read(example.image), SIDE)
-        for box, label, hard in zip(example.fractions, example.labels, example.difficult, strict=True):
-            fill = (190, 190, 190) if hard else drawing.colour(dataset.classes.index(label))
-            drawing.labelled_box(tile, (box * np.tile(tile.size, 2)).tolist(), label, fill)
-        tiles.append(drawing.captioned(tile, " ".join(example.id[-40:].split())))
+        labels = map(dataset.classes.index, example.labels)
+        for box, label, hard in zip(example.fractions, labels, example.difficult, strict=True):
+            text, fill = drawing.class_label(dataset.classes, label), (190, 190, 190) if hard else drawing.colour(label)
+            drawing.labelled_box(tile, (box * np.tile(tile.size, 2)).tolist(), text, fill)
+        tiles.append(drawing.captioned(tile, example.id[-40:]))
     return drawing.sheet(tiles, columns=6)
 
 
@@ -39,6 +40,8 @@ def training_samples(
         for box, label in zip(boxes[mask], labels[mask].tolist(), strict=True):
             cell = drawing.cell_box(tile, *divmod(int(cell_index(box, grid)), grid), grid)
             ImageDraw.Draw(tile, "RGBA").rectangle(cell, (*drawing.colour(label), 130))
-            drawing.labelled_box(tile, (box * SIDE).tolist(), classes[label], drawing.colour(label))
+            drawing.labelled_box(
+                tile, (box * SIDE).tolist(), drawing.class_label(classes, label), drawing.colour(label)
+            )
         tiles.append(tile)
     return drawing.sheet(tiles, columns=4)

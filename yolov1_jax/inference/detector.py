@@ -1,11 +1,14 @@
 """The detector that `yolov1_jax.load` returns."""
 
+import math
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext, suppress
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter, length_hint
 from typing import Any, NamedTuple, overload
 
@@ -17,7 +20,7 @@ from PIL import Image
 from yolov1_jax import devices
 from yolov1_jax.data import images
 from yolov1_jax.data.cache import Canvases, stack
-from yolov1_jax.data.prefetch import prefetch
+from yolov1_jax.data.prefetch import CORES, prefetch
 from yolov1_jax.errors import UserError
 from yolov1_jax.inference import THRESHOLD
 from yolov1_jax.inference.batching import batch_size, run_batches
@@ -29,6 +32,8 @@ from yolov1_jax.resample import Canvas
 
 Picture = str | os.PathLike[str] | Image.Image | np.ndarray | jax.Array
 NO_IMAGE = Image.new("RGB", (0, 0))
+WAITING_PIXELS = 100_000_000  # of decoded pictures that wait for their results; Pillow takes 4 bytes for each
+LARGE_PIXELS, LARGE_AT_ONCE = 25_000_000, 3  # however many cores there are, only so many such files are being decoded
 
 
 class Result(NamedTuple):
@@ -87,26 +92,39 @@ class Detector:
 
         A live source answers soonest with a `batch` of 1. Without `keep_images`, a result's image is empty.
         """
-        size, generated = batch_size(batch or length_hint(pictures, sys.maxsize)), isinstance(pictures, Iterator)
-        waiting: deque[tuple[Image.Image | UserError, tuple[int, int]]] = deque()
+        size, threads = batch_size(batch or length_hint(pictures, sys.maxsize)), CORES
+        if isinstance(pictures, Iterator):  # large frames cannot be read again, so fewer of them go ahead
+            pictures, pixels = _with_first_size(map(_snapshot, pictures))
+            fitting = max(1, WAITING_PIXELS // max(4 * pixels, 1))
+            size, threads = min(size, batch_size(fitting)) if keep_images else size, min(threads, fitting)
+        ahead = 2 * size + 2 * threads + 1  # pictures that may be decoded and not yet answered
+        waiting: deque[tuple[Picture | UserError, tuple[int, int]]] = deque()
+        few_at_once = threading.BoundedSemaphore(LARGE_AT_ONCE)
 
         def decode(picture: Picture) -> tuple[Any, Any]:
-            try:
-                image = _as_image(picture)
-            except UserError as error:
-                return (error, (1, 1)), images.to_canvas(Image.new("RGB", (1, 1)), self.blueprint.canvas)
-            return (image if keep_images else NO_IMAGE, image.size), images.to_canvas(image, self.blueprint.canvas)
+            """A large file is not held while it waits: it is read again for its result."""
+            pixels = _pixels_in_file(picture)
+            with few_at_once if pixels > LARGE_PIXELS else nullcontext():
+                try:
+                    image = _as_image(picture)
+                except UserError as error:
+                    return (error, (1, 1)), images.to_canvas(Image.new("RGB", (1, 1)), self.blueprint.canvas)
+                held = NO_IMAGE if not keep_images else picture if pixels * ahead > WAITING_PIXELS else image
+                return (held, image.size), images.to_canvas(image, self.blueprint.canvas)
 
         def batches() -> Iterator[Canvases]:
-            own = map(_snapshot, pictures) if generated else pictures
-            decoded = prefetch(decode, own) if size > 1 else map(decode, own)
+            decoded = prefetch(decode, pictures, threads) if size > 1 else map(decode, pictures)
             while group := list(islice(decoded, size)):
                 waiting.extend(about for about, _ in group)
                 yield stack(canvas for _, canvas in group)
 
         for outputs in self.run(batches(), size, threshold, nms_iou):
             for row in range(len(outputs.boxes)):
-                (image, extent), output = waiting.popleft(), jax.tree.map(itemgetter(row), outputs)
+                (held, extent), output = waiting.popleft(), jax.tree.map(itemgetter(row), outputs)
+                try:
+                    image = held if isinstance(held, Image.Image | UserError) else _as_image(held)
+                except UserError as error:
+                    image = error
                 yield image if isinstance(image, UserError) else Result(image, self._listed(output, extent), output)
 
     def run(self, batches: Iterable[Canvases], size: int, threshold: float, nms_iou: float | None) -> Iterator[Output]:
@@ -125,11 +143,13 @@ class Detector:
 
 
 def require_detector(blueprint: Blueprint) -> None:
+    """Refuses a classifier."""
     if blueprint.options.head == "classifier":
         raise UserError("This model is a classifier. Give it to a detector's training as model.pretrained.")
 
 
 def checked_limits(blueprint: Blueprint, threshold: float, nms_iou: float | None) -> tuple[float, float]:
+    """The threshold and the NMS IoU to use, both between 0 and 1."""
     nms_iou = blueprint.nms.iou if nms_iou is None else nms_iou
     for name, value in (("threshold", threshold), ("NMS IoU", nms_iou)):
         if not 0 <= value <= 1:
@@ -148,6 +168,21 @@ def survivors(
 @lru_cache(maxsize=8)
 def _program(blueprint: Blueprint, dtype: Any) -> Callable[..., Output]:
     return devices.local_map(lambda shared, canvases: detect(blueprint, dtype, shared[0], canvases, *shared[1:]))
+
+
+def _pixels_in_file(picture: Picture) -> int:
+    """By its header. It is 0 for a picture that is in memory or unreadable."""
+    if isinstance(picture, str | os.PathLike):
+        with suppress(images.UNREADABLE), images.ImageFile(os.fspath(picture)).open() as image:
+            return image.width * image.height
+    return 0
+
+
+def _with_first_size(pictures: Iterator[Picture]) -> tuple[Iterator[Picture], int]:
+    """The same pictures, and the number of pixels that the first holds in memory."""
+    first = list(islice(pictures, 1))
+    sides = [p.size if isinstance(p, Image.Image) else getattr(p, "shape", ())[:2] for p in first]
+    return chain(first, pictures), sum(map(math.prod, sides))
 
 
 def _snapshot(picture: Picture) -> Picture:

@@ -15,7 +15,7 @@ CHUNK = 16 << 20
 
 def write(folder: Path) -> None:
     """Records the checksum of every file under a folder."""
-    sums = {name: _crc32(folder / name) for name in sorted(_files(folder))}
+    sums = {name: crc32(folder / name) for name in sorted(_files(folder))}
     write_text(folder / NAME, json.dumps(sums, indent=0), durable=True)
 
 
@@ -29,7 +29,7 @@ def verify(folder: Path) -> bool:
         raise Damaged(f"{folder} is damaged: its {NAME} cannot be read.") from error
     present = set(_files(folder))
     for name, expected in sums:
-        if name not in present or _crc32(folder / name) != expected:
+        if name not in present or crc32(folder / name) != expected:
             fault = "does not match its checksum" if name in present else "is missing"
             raise Damaged(f"{folder} is damaged: {name!r} {fault}.")
     return True
@@ -45,7 +45,8 @@ def _files(folder: Path, prefix: str = "") -> Iterator[str]:
             yield prefix + path.name
 
 
-def _crc32(path: Path) -> int:
+def crc32(path: Path) -> int:
+    """The checksum of one file."""
     crc = 0
     with path.open("rb") as file:
         while chunk := file.read(CHUNK):

@@ -15,14 +15,18 @@ from yolov1_jax.models.parts import ModelOptions
 from yolov1_jax.models.tables import Activation, Conv, Dense, Dropout, Layer, Local, Pool, Table
 from yolov1_jax.paths import read_text
 from yolov1_jax.resample import Rule
+from yolov1_jax.storage import limits
 
 ALIASES = {"network": "net", "conv": "convolutional", "conn": "connected", "max": "maxpool", "avg": "avgpool"}
 # What Darknet cannot express travels in a comment, which also marks the file as exported by us.
 MARK = "# yolov1-jax:"
+MOST_COUNT = 10**8
 
 
 @dataclass
 class Section:
+    """One [section] of a .cfg, with its keys."""
+
     kind: str
     place: str  # file and line, for messages
     values: dict[str, str] = field(default_factory=dict)
@@ -38,14 +42,17 @@ class Section:
         return value
 
     def count(self, key: str, default: int = 1) -> int:
-        if (value := self.get(key, default)) < 1:
-            raise self.refusal(f"{key} must be at least 1")
+        """A value that counts something."""
+        if not 1 <= (value := self.get(key, default)) <= MOST_COUNT:
+            raise self.refusal(f"{key} must be at least 1 and at most {MOST_COUNT:,}")
         return value
 
     def activation(self) -> Activation:
+        """The layer's activation."""
         return self.get("activation", "logistic", get_args(Activation))
 
     def refusal(self, reason: str) -> UserError:
+        """The error for a fault in this section."""
         return UserError(f"{self.place}, [{self.kind}]: {reason}.")
 
 
@@ -66,19 +73,30 @@ def read(path: Path) -> Blueprint:
     for key, default, needed in (("coords", 1, 4), ("sqrt", 0, 1), ("softmax", 0, 0)):
         last.get(key, default, [needed])
 
-    table, grid, boxes, classes = _table(body[:-1]), last.count("side", 7), last.count("num"), last.count("classes")
+    grid, boxes, classes = last.count("side", 7), last.count("num"), last.get("classes", 1)
+    noted = re.search(rf"^{MARK} resize=({'|'.join(get_args(Rule))}) canvas=(\d{{1,99}})", text, re.MULTILINE)
+    resize: Any = noted[1] if noted else "darknet"
+    canvas = int(noted[2]) if noted else max(Blueprint.canvas, side)
+    limits.require_sizes(path, side, canvas, classes, grid**2 * boxes)
+    table = _table(body[:-1])
     outputs = grid**2 * (5 * boxes + classes)
     if not (table and isinstance(table[-1], Dense) and table[-1].units == outputs):
         raise last.refusal(f"it must follow a [connected] layer with output={outputs}")
     trunk = tuple(takewhile(lambda layer: isinstance(layer, Conv | Pool), table))
-    noted = re.search(rf"^{MARK} resize=({'|'.join(get_args(Rule))}) canvas=(\d+)", text, re.MULTILINE)
-    resize: Any = noted[1] if noted else "darknet"
-    canvas = int(noted[2]) if noted else max(Blueprint.canvas, side)
     options = ModelOptions(trunk=path.name, grid=grid, boxes=boxes, resize=resize, scaling=scaling)
     return Blueprint(_class_names(path, classes), options, side, canvas, trunk, table[len(trunk) :])
 
 
+def checksum(path: Path) -> int | None:
+    """The CRC-32 of the weights that were exported with this .cfg, if there is such a file and it has one."""
+    noted = (
+        re.search(rf"^{MARK} crc32=(\d{{1,10}})".encode(), path.read_bytes(), re.MULTILINE) if path.is_file() else None
+    )
+    return int(noted[1]) if noted else None
+
+
 def witnesses(path: Path) -> list[str]:
+    """The fingerprints of training pictures that an export noted in its .cfg."""
     return re.findall(rf"^{MARK} witness=(\d+-\w+)", read_text(path), re.MULTILINE)
 
 

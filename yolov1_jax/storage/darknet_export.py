@@ -14,15 +14,15 @@ from yolov1_jax.models.network import MEAN_AND_SPREAD, Variables
 from yolov1_jax.models.parts import ModelOptions
 from yolov1_jax.models.tables import Conv, Dense, Dropout, Layer, Local, Table
 from yolov1_jax.nms import NmsOptions
-from yolov1_jax.paths import replacing, write_text
-from yolov1_jax.storage import darknet_weights
+from yolov1_jax.paths import replacing, require_replaceable, write_text
+from yolov1_jax.storage import checksums, darknet_weights
 from yolov1_jax.storage.darknet_cfg import MARK
 
 
 def export(
     path: Path, blueprint: Blueprint, variables: Variables, header: str = "seen64", witnesses: Sequence[str] = ()
 ) -> list[Path]:
-    """Returns the files written. A .cfg or .names that is not from an earlier export is never replaced."""
+    """Writes the three files and returns their paths. It replaces only those of an earlier export."""
     tables = list(darknet_weights.stacks(blueprint.network()).values())
     if len(tables) < 2 or blueprint.options.slope != ModelOptions.slope:
         raise UserError("Darknet needs a trunk of plain convolutions, a dense head and a leaky slope of 0.1.")
@@ -32,14 +32,17 @@ def export(
         )
     weights = path if path.suffix == ".weights" else path.with_name(f"{path.name}.weights")
     cfg, names = weights.with_suffix(".cfg"), weights.with_suffix(".names")
-    if (cfg.exists() or names.exists()) and not (cfg.exists() and cfg.read_bytes().startswith(MARK.encode())):
-        raise UserError(f"{cfg if cfg.exists() else names} exists and is not from an export; choose another --out.")
+    exported = cfg.is_file() and cfg.read_bytes().startswith(MARK.encode())
+    for file in (cfg, names):
+        require_replaceable(file, lambda _: exported, "darknet")
+    require_replaceable(weights, lambda file: exported and darknet_weights.is_untrained(file), "darknet")
 
     if blueprint.scaling == "imagenet":
         blueprint, variables = _scaling_as_a_layer(blueprint, tables[0], variables)
-    with replacing(weights) as partial:
+    with replacing(weights, durable=True) as partial:
         darknet_weights.write(partial, blueprint.network(), variables, header)
-        write_text(cfg, cfg_text(blueprint) + "".join(f"{MARK} witness={own}\n" for own in witnesses))
+        notes = [f"crc32={checksums.crc32(partial)}", *(f"witness={own}" for own in witnesses)]
+        write_text(cfg, cfg_text(blueprint) + "".join(f"{MARK} {note}\n" for note in notes))
         write_text(names, "".join(f"{name}\n" for name in blueprint.classes))
     return [weights, cfg, names]
 

@@ -11,10 +11,11 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from yolov1_jax import devices
-from yolov1_jax.errors import UserError
+from yolov1_jax.errors import Damaged, UserError
 from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.models.network import Network, Variables
 from yolov1_jax.models.tables import Conv, Dense, Local, Table, layer_names
+from yolov1_jax.storage import checksums, darknet_cfg
 
 # Each ends with the number of images seen. The 2015 header starts with rate, momentum and decay.
 HEADERS = {
@@ -25,6 +26,8 @@ HEADERS = {
 
 
 class Tensor(NamedTuple):
+    """One array of a .weights file."""
+
     key: tuple[str, ...]  # in the variables
     axes: tuple[int, ...]  # ours, in the order that the file has them
 
@@ -60,6 +63,12 @@ def _header(file: BinaryIO) -> str:
     return "seen64" if 10 * major + minor >= 2 else "seen32"
 
 
+def is_untrained(path: Path) -> bool:
+    """Whether a file starts as `write` leaves it. Darknet counts the images that it trains on there."""
+    with path.open("rb") as file:
+        return file.read(32).startswith(tuple(HEADERS.values()))
+
+
 def read(path: Path, blueprint: Blueprint, *, trunk_only: bool = False, longer: bool = False) -> Variables:
     """All the variables, or the trunk's. The file must be exactly as long as they are, or may be `longer`."""
     tables, shapes = stacks(blueprint.network()), flatten_dict(blueprint.shapes()[1])
@@ -72,6 +81,11 @@ def read(path: Path, blueprint: Blueprint, *, trunk_only: bool = False, longer: 
         if size < needed or (size > needed and not longer):
             subject = "this trunk" if trunk_only else blueprint.options.trunk
             raise UserError(f"{path} has {size:,} bytes, but {subject} needs {needed:,}.")
+        noted = darknet_cfg.checksum(cfg := path.with_suffix(".cfg"))
+        if noted is not None and is_untrained(path) and noted != checksums.crc32(path):
+            raise Damaged(
+                f"{path} is damaged, or is not the file that was exported with {cfg.name}: its checksum differs."
+            )
 
         file.seek(len(HEADERS[header]))
         variables = {}
@@ -83,6 +97,7 @@ def read(path: Path, blueprint: Blueprint, *, trunk_only: bool = False, longer: 
 
 
 def write(path: Path, network: Network, variables: Variables, header: str = "seen64") -> None:
+    """Writes the variables in Darknet's order, after one of `HEADERS`."""
     flat = flatten_dict(variables)
     with path.open("wb") as file:
         file.write(HEADERS[header])

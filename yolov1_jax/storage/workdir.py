@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from yolov1_jax import __version__, hosts
 from yolov1_jax.errors import Damaged, UserError
 from yolov1_jax.paths import as_path, is_remote, write_text, writing
-from yolov1_jax.storage import checksums
+from yolov1_jax.storage import checksums, limits
 
 log = logging.getLogger(__name__)
 
@@ -80,6 +80,7 @@ class Workdir:
             raise UserError(f"{self.path} is not a work directory: its config.json is another program's.")
         if record["format_version"] > FORMAT_VERSION:
             raise UserError(f"{self.path} was written by a later yolov1-jax; upgrade to open it.")
+        limits.require_sizes_of(self._record, record["model"])
         return record
 
     def begin(self, config: dict[str, Any], model: dict[str, Any], data: dict[str, Any]) -> None:
