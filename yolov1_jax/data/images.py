@@ -107,7 +107,7 @@ def upright_size(source: ImageSource) -> tuple[int, int] | None:
     try:
         with source.open() as image:
             # TIFF is the one format whose size Pillow reports already turned.
-            turned = image.format != "TIFF" and _orientation(image) >= 5
+            turned = image.format != "TIFF" and orientation(image) >= 5
             return (image.height, image.width) if turned else image.size
     except UNREADABLE:
         return None
@@ -115,7 +115,7 @@ def upright_size(source: ImageSource) -> tuple[int, int] | None:
 
 def _upright(stored: Image.Image, stretch: bool, low_bytes: np.ndarray | None = None) -> Image.Image:
     stored.load()
-    image, turn = stored, _TURNS.get(_orientation(stored))
+    image, turn = stored, _TURNS.get(orientation(stored))
     if low_bytes is not None:
         bands = np.array(image)
         bands[..., :3] = depth.to_8_bits(bands[..., :3].astype(np.uint16) << 8 | low_bytes[..., :3])
@@ -133,13 +133,13 @@ def _upright(stored: Image.Image, stretch: bool, low_bytes: np.ndarray | None = 
     return image
 
 
-def _orientation(image: Image.Image) -> int:
+def orientation(image: Image.Image) -> int:
     """EXIF's orientation, from 1 to 8. It is 1 where none can be read, and no other tag matters."""
     try:
-        orientation = int(image.getexif().get(ExifTags.Base.Orientation, 1))
+        tag = int(image.getexif().get(ExifTags.Base.Orientation, 1))
     except UNREADABLE:
         return 1
-    return orientation if orientation in _TURNS else 1
+    return tag if tag in _TURNS else 1
 
 
 def _low_bytes(source: ImageSource, image: Any) -> UInt8[np.ndarray, "H W C"] | None:

@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from yolov1_jax.figures.drawing import class_label
+from yolov1_jax.figures.drawing import legible
 from yolov1_jax.metrics.average_precision import Scores
 
 MOST_CLASSES = 100
@@ -41,8 +41,8 @@ def curves(history: Sequence[dict[str, Any]]) -> Figure:
 def precision_recall(scores: Scores) -> Figure:
     ap = scores.ap
     names = list(ap)[:MOST_CLASSES]
-    classes = list(scores.curves)
-    titles = [f"{class_label(classes, classes.index(name))}: {100 * ap[name]:.1f}" for name in names]
+    # A name that the font cannot draw is spelled as in result.json.
+    titles = [f"{name if legible(name) == name else ascii(name)[1:-1]}: {100 * ap[name]:.1f}" for name in names]
     titles = [title if len(title) <= 30 else f"{title[:18]}…{title[-11:]}" for title in titles]
     figure, axes = panels(titles, columns=5, size=(2.6, 2.4))
     for panel, name in zip(axes, names, strict=True):
