@@ -147,3 +147,19 @@ def random_variables(blueprint):
         return np.float32(random.normal(path[-1].key in ("var", "scale"), 0.1, x.shape))
 
     return jax.tree.map_with_path(fill, blueprint.shapes()[1])
+
+
+def perturbed(dataset, copies=3, noise=0.12, seed=0):
+    """Detections with errors of every kind, made from the objects. Better boxes tend to score higher."""
+    from yolov1_jax.metrics.detections import Detections, Truth
+
+    truth, random = Truth.of(dataset), np.random.default_rng(seed)
+    rows = random.integers(len(truth.labels), size=round(copies * len(truth.labels)))
+    spread = noise * random.exponential(1, (len(rows), 1))
+    moves = spread * random.normal(size=(len(rows), 4)) * np.tile(truth.boxes[rows, 2:] - truth.boxes[rows, :2], 2)
+    boxes = np.sort((truth.boxes[rows] + moves).reshape(-1, 2, 2), axis=1).reshape(-1, 4)
+    wrong, astray = random.random((2, len(rows))) < 0.15
+    labels = (truth.labels[rows] + wrong) % len(dataset.classes)
+    images = np.where(astray, random.integers(len(dataset), size=len(rows)), truth.images[rows])
+    scores = random.random(len(rows)) ** (1 + 10 * spread[:, 0] + 3 * (wrong | astray))
+    return Detections(dataset.classes, images, labels, scores, boxes)

@@ -10,7 +10,19 @@ PACKAGE = ROOT / "yolov1_jax"
 # Each may import only from those before it.
 ORDER = [
     *["errors", "paths", "progress", "user_code", "boxes", "colour", "grid", "loss", "nms", "resample", "augment"],
-    *["devices", "hosts", "models", "plugins", "data", "metrics", "storage", "inference", "export", "figures"],
+    *[
+        "devices",
+        "hosts",
+        "models",
+        "plugins",
+        "data",
+        "metrics",
+        "report",
+        "storage",
+        "inference",
+        "export",
+        "figures",
+    ],
     *["training", "sweeps", "benchmark", "cli"],
 ]
 

@@ -10,13 +10,17 @@ from experiments import common
 from yolov1_jax import load
 from yolov1_jax.boxes import cell_index, size
 from yolov1_jax.figures import markdown, plots
+from yolov1_jax.inference import THRESHOLD
 from yolov1_jax.inference.evaluation import dataset_outputs, merge, tables
 from yolov1_jax.loss import responsible_box
-from yolov1_jax.metrics.breakdown import Group, by_crowding, by_size
+from yolov1_jax.metrics.bootstrap import resample
+from yolov1_jax.metrics.breakdown import by_crowding, by_size
+from yolov1_jax.metrics.curves import eleven_point
+from yolov1_jax.metrics.matching import match
 
 
 def predictor_table(sides: np.ndarray, chosen: np.ndarray, boxes: int) -> str:
-    """`sides` are the objects' widths and heights, and `chosen` their responsible predictors."""
+    """Tabulates the objects' widths and heights, `sides`, by the predictor that is `chosen` for each."""
     rows = []
     for b in range(boxes):
         own = sides[chosen == b]
@@ -25,15 +29,17 @@ def predictor_table(sides: np.ndarray, chosen: np.ndarray, boxes: int) -> str:
     return markdown.table(["Predictor", "Objects", "Median √area", "Median width / height"], rows)
 
 
-def group_table(title: str, groups: list[Group]) -> str:
-    rows = [[g.name, str(g.objects), common.percent(g.map, "–"), common.percent(g.recall, "–")] for g in groups]
+def group_table(title: str, groups: list[tuple[str, int, float, float]]) -> str:
+    """Tabulates each group's name, objects, mAP and recall."""
+    rows = [[name, str(n), *(common.percent(x) if n else "–" for x in scores)] for name, n, *scores in groups]
     return markdown.table([title, "Objects", "mAP", "Recall at score 0.2"], rows)
 
 
 def experiment(flags: Namespace) -> str:
+    """Tabulates and draws the predictors' objects, and accuracy by size and by crowding."""
     detector, dataset = load(flags.model), common.labelled(flags.data)
     batches = list(dataset_outputs(detector, dataset))
-    detections = merge(tables(batches, dataset), detector.classes)
+    matches, once = match(merge(tables(batches, dataset), detector.classes), dataset), resample(len(dataset), 0)
 
     predicted = np.concatenate([output.prediction.boxes for _, output in batches])
     images, grid, _, boxes, _ = predicted.shape
@@ -41,17 +47,21 @@ def experiment(flags: Namespace) -> str:
     in_cell = predicted.reshape(images, -1, boxes, 4)[np.arange(images)[:, None], cell_index(truth, grid)]
     sides = size(truth[mask])
     chosen = np.asarray(jax.vmap(responsible_box)(jnp.asarray(in_cell[mask]), jnp.asarray(truth[mask])))
-    groups = {"√area": by_size(detections, dataset), "Objects in the cell": by_crowding(detections, dataset, grid)}
+    divisions = {"√area": by_size(matches, dataset), "Objects in the cell": by_crowding(matches, dataset, grid)}
+    groups = {
+        title: [(g.name, g.objects, g.map(eleven_point, once).item(), g.recall(THRESHOLD)) for g in division]
+        for title, division in divisions.items()
+    }
 
     figure, (scatter, *bars) = plots.panels(["Responsible predictor", "By size", "By crowding"], 3, size=(4, 3.6))
     scatter.scatter(sides[:, 0], sides[:, 1], c=[f"C{b}" for b in chosen], s=4, alpha=0.5, linewidths=0)
     scatter.legend([scatter.plot([], [], "o", color=f"C{b}")[0] for b in range(boxes)], map(str, range(boxes)))
     scatter.set(xlabel="object's width", ylabel="object's height", xlim=(0, 1), ylim=(0, 1))
     for panel, (title, rows) in zip(bars, groups.items(), strict=True):
-        places = np.arange(len(rows))
-        panel.bar(places - 0.2, [100 * (g.map or 0) for g in rows], 0.4, label="mAP")
-        panel.bar(places + 0.2, [100 * (g.recall or 0) for g in rows], 0.4, label="recall at score 0.2")
-        panel.set_xticks(places, [g.name for g in rows], fontsize=8)
+        places, (names, _, maps, recalls) = np.arange(len(rows)), zip(*rows, strict=True)
+        panel.bar(places - 0.2, 100 * np.array(maps), 0.4, label="mAP")
+        panel.bar(places + 0.2, 100 * np.array(recalls), 0.4, label="recall at score 0.2")
+        panel.set_xticks(places, names, fontsize=8)
         panel.set(xlabel=title, ylim=(0, 100))
         panel.legend(frameon=False)
     figure.savefig(flags.out / "claims.png")

@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from experiments import common
 from yolov1_jax.errors import UserError
 from yolov1_jax.figures import markdown, plots
-from yolov1_jax.metrics.error_analysis import KINDS, error_shares
-
-PAPER = {"Paper: YOLO": [65.5, 19.0, 6.75, 4.0, 4.75], "Paper: Fast R-CNN": [71.6, 8.6, 4.3, 1.9, 13.6]}
+from yolov1_jax.metrics.error_analysis import KINDS, PAPER, error_shares
+from yolov1_jax.metrics.matching import match
 
 
 def bars(rows: dict[str, list[float]]) -> Figure:
+    """Draws a stacked bar of the kinds for each detector."""
     figure, (panel,) = plots.panels(["Each class's top N detections (%)"], 1, size=(8, 1.4 + 0.45 * len(rows)))
     shares = np.array(list(rows.values()))
     for kind, share, end in zip(KINDS, shares.T, shares.cumsum(1).T, strict=True):
@@ -25,10 +25,11 @@ def bars(rows: dict[str, list[float]]) -> Figure:
 
 
 def experiment(flags: Namespace) -> str:
+    """Tabulates and draws each detector's shares beside the paper's."""
     if not flags.subjects:
         raise UserError("Give at least one --model or --detections.")
     dataset = common.labelled(flags.data)
-    shares = {name: error_shares(common.detections_of(path, dataset), dataset) for name, path in flags.subjects}
+    shares = {name: error_shares(match(common.detections_of(path, dataset), dataset)) for name, path in flags.subjects}
     rows = {name: [100 * share for share in kinds.values()] for name, kinds in shares.items()} | PAPER
     bars(rows).savefig(flags.out / "errors.png")
     return (

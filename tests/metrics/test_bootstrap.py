@@ -1,12 +1,14 @@
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from support import perturbed
 from yolov1_jax.data.sources import open_dataset
-from yolov1_jax.metrics.average_precision import METRICS, rankings, score
-from yolov1_jax.metrics.bootstrap import compare
+from yolov1_jax.metrics.average_precision import METRICS, class_mean, score
+from yolov1_jax.metrics.bootstrap import compare, estimate, resample
 from yolov1_jax.metrics.detections import Detections, Truth
 
 DATASET = open_dataset("shapes:val[:80]")
@@ -25,8 +27,20 @@ def test_weighting_images_equals_really_repeating_them(metric):
     repeated = replace(detections.take(np.concatenate(rows)), images=np.repeat(np.arange(80), list(map(len, rows))))
     expected = score(repeated, replace(DATASET, examples=[DATASET.examples[i] for i in drawn]), metric).ap
     repeats = np.bincount(drawn, minlength=80)
-    ours = {name: METRICS[metric](ranking.curve(repeats)) for name, ranking in rankings(detections, DATASET).items()}
-    assert ours == pytest.approx(expected)
+    ours = METRICS[metric].ap(METRICS[metric].match(detections, DATASET), repeats[None])
+    assert ours[:, 0].tolist() == pytest.approx([expected[name] for name in DATASET.classes])
+
+
+def test_an_interval_is_as_wide_as_the_scores_of_other_images():
+    whole = open_dataset("shapes:train[:3000]")
+    parts = [replace(whole, examples=whole.examples[start : start + 50]) for start in range(0, 3000, 50)]
+    rules, repeats = METRICS["voc07"], resample(50, 200)
+    found = [estimate(class_mean(rules.ap(rules.match(perturbed(p, seed=i), p), repeats))) for i, p in enumerate(parts)]
+    usual = np.mean([value for value, _, _ in found])
+    assert sum(low < usual < high for _, low, high in found) >= 52
+    assert np.mean([high - low for _, low, high in found]) == pytest.approx(
+        3.92 * np.std([f.value for f in found]), rel=0.3
+    )
 
 
 def test_it_is_paired_and_tells_luck_from_merit():
@@ -43,3 +57,24 @@ def test_the_command(shapes_run, small_run, yolov1):
     assert result["maps"] == [pytest.approx(json.loads((shapes_run / "result.json").read_text())["map"])] * 2
     status, _, err = yolov1("compare", shapes_run, small_run)
     assert status == 1 and "different data" in err
+
+
+def test_runs_are_scored_by_their_own_metric(small_run, folder, tmp_path, yolov1):
+    other = shutil.copytree(small_run, tmp_path / "other")
+    record = json.loads((other / "config.json").read_text())
+    record["config"]["data"]["metric"] = "coco"
+    (other / "config.json").write_text(json.dumps(record))
+
+    def metric(*arguments):
+        return json.loads(yolov1(*arguments, "--json")[1])["metric"]
+
+    bare = shutil.copytree(other / "detections", tmp_path / "detections")
+    assert metric("compare", other, other) == metric("compare", other, bare) == "coco"
+    status, _, err = yolov1("compare", small_run, other)
+    assert status == 1 and "coco and voc07" in err and "--metric" in err
+    assert metric("compare", small_run, other, "--metric=voc12") == "voc12"
+    step = max((other / "checkpoints").iterdir())
+    for subject in (["--model", other], ["--model", step], ["--detections", other / "detections"]):
+        assert metric("evaluate", *subject, "--data", folder) == "coco"
+    assert metric("evaluate", "--detections", other / "detections", "--data", folder, "--metric=voc12") == "voc12"
+    assert metric("evaluate", "--detections", bare, "--data", folder) == "voc07"

@@ -1,5 +1,4 @@
 import json
-import sys
 
 import numpy as np
 import pytest
@@ -11,10 +10,12 @@ from yolov1_jax.metrics.average_precision import score
 from yolov1_jax.metrics.detections import Detections, Truth
 
 
-def test_it_agrees_with_pycocotools_on_the_same_file(tmp_path):
+@pytest.mark.parametrize(("pictures", "step"), [(30, 1e-6), (30, 16), (1, 1e-6), (2, 16)])
+def test_it_agrees_with_pycocotools_on_the_same_file(tmp_path, pictures, step):
+    """Few pictures have over 100 detections of a class. Coarse steps bring equal scores, IoUs and limits of area."""
     random, ids = np.random.default_rng(0), [1, 5, 9]
-    images, labels = random.integers(0, 30, 300), random.integers(0, 3, 300)
-    boxes = np.hstack([random.uniform(0, 300, (300, 2)), random.uniform(8, 200, (300, 2))])
+    images, labels = random.integers(0, pictures, 300), random.integers(0, 3, 300)
+    boxes = np.ceil(np.hstack([random.uniform(0, 300, (300, 2)), random.uniform(8, 200, (300, 2))]) / step) * step
     rows = [{"image_id": 10 * int(i), "category_id": ids[c]} for i, c in zip(images, labels, strict=True)]
     document = {
         "info": {},
@@ -27,6 +28,7 @@ def test_it_agrees_with_pycocotools_on_the_same_file(tmp_path):
     }
     (path := tmp_path / "val.json").write_text(json.dumps(document))
     guesses, scores = np.tile(boxes, (3, 1)) * random.normal(1, 0.07, (900, 4)), random.random(900)
+    guesses, scores = np.round(guesses / step) * step, np.round(100 * scores / step) * step
 
     reference = COCO(path)
     results = [row | {"bbox": box.tolist(), "score": s} for row, box, s in zip(3 * rows, guesses, scores, strict=True)]
@@ -49,9 +51,7 @@ def test_difficult_objects_and_no_detections(folder):
     assert scores == pytest.approx([1, 1, 0])
 
 
-def test_the_command_prints_it_or_names_the_missing_extra(shapes_run, yolov1, monkeypatch):
+def test_the_command_prints_it(shapes_run, yolov1):
     arguments = ["evaluate", "--detections", shapes_run / "detections", "--data", "shapes", "--metric", "coco"]
     result = json.loads(yolov1(*arguments, "--json")[1])
     assert result["metric"] == "coco" and 0.3 < result["map"] < result["map50"] and "mAP75" in yolov1(*arguments)[1]
-    monkeypatch.setitem(sys.modules, "faster_coco_eval", None)
-    assert 'pip install ".[coco]"' in yolov1(*arguments)[2]

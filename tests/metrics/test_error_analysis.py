@@ -5,10 +5,12 @@ import pytest
 
 from support import annotation, write_voc
 from yolov1_jax.data.sources import open_dataset
-from yolov1_jax.metrics.average_precision import Curve
+from yolov1_jax.metrics.bootstrap import resample
 from yolov1_jax.metrics.breakdown import by_crowding, by_size
+from yolov1_jax.metrics.curves import Curve, eleven_point
 from yolov1_jax.metrics.detections import Detections
 from yolov1_jax.metrics.error_analysis import error_counts, error_shares
+from yolov1_jax.metrics.matching import match
 from yolov1_jax.metrics.rescoring import rescore
 
 CLASSES = ("cat", "dog", "car")
@@ -45,9 +47,9 @@ def test_each_kind_of_error(scene):
         ("dog", 0.40, 0, 10),  # a cat: similar
         ("dog", 0.30, 220, 230),  # second for one dog
     )
-    counts = {name: row.tolist() for name, row in error_counts(detections, scene).items()}
+    counts = dict(zip(scene.classes, error_counts(match(detections, scene)).tolist(), strict=True))
     assert counts == {"cat": [2, 2, 1, 1, 2], "dog": [0, 0, 1, 0, 0], "car": [0] * 5}
-    assert list(error_shares(detections, scene).values()) == [1 / 8, 1 / 8, 9 / 16, 1 / 16, 1 / 8]
+    assert list(error_shares(match(detections, scene)).values()) == [1 / 8, 1 / 8, 9 / 16, 1 / 16, 1 / 8]
 
 
 def test_rescoring():
@@ -68,6 +70,10 @@ def test_groups_by_size_and_by_crowding(tmp_path):
     dataset = open_dataset(str(write_voc(tmp_path, "val", {"a": (None, xml)})))
     boxes = np.array([[70, 0, 100, 30], [0, 0, 80, 80], [85, 85, 90, 90], [91, 91, 96, 96]], float)
     detections = Detections(("cat",), np.zeros(4, int), np.zeros(4, int), np.array([0.9, 0.8, 0.7, 0.1]), boxes)
-    assert [group[1:] for group in by_size(detections, dataset)] == [(2, 1, 0.5), *[(0, None, None)] * 3, (1, 1, 1)]
-    alone, pair, more = (group[1:] for group in by_crowding(detections, dataset, 2))
-    assert (alone, pair, more) == ((1, 0.5, 1), (2, pytest.approx(2 / 3), 0.5), (0, None, None))
+    matches, empty = match(detections, dataset), (0, np.nan, np.nan)
+    sizes, crowds = (
+        [(group.objects, group.map(eleven_point, resample(1, 0)).item(), group.recall(0.2)) for group in groups]
+        for groups in (by_size(matches, dataset), by_crowding(matches, dataset, 2))
+    )
+    np.testing.assert_allclose(sizes, [(2, 1, 0.5), empty, empty, empty, (1, 1, 1)])
+    np.testing.assert_allclose(crowds, [(1, 0.5, 1), (2, 2 / 3, 0.5), empty])

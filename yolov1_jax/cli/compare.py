@@ -1,25 +1,43 @@
 """yolov1 compare"""
 
+import logging
 from argparse import Namespace
 
 from yolov1_jax.cli.output import print_json, print_rows
+from yolov1_jax.cli.subjects import chosen_metric, grid_and_assignment, run_record
 from yolov1_jax.errors import UserError
 from yolov1_jax.metrics import result_files
-from yolov1_jax.metrics.bootstrap import compare
+from yolov1_jax.metrics.bootstrap import Comparison, compare
 from yolov1_jax.storage.workdir import Workdir
+
+log = logging.getLogger(__name__)
 
 
 def run(flags: Namespace) -> None:
-    records = [Workdir(path).record() if (path / "config.json").exists() else None for path in flags.runs]
+    """Compares two runs' detections, and writes the report if one is asked for."""
+    records = [run_record(path) for path in flags.runs]
     evaluated_on = {record["config"]["data"]["eval"] for record in records if record}
     if len(evaluated_on) > 1 and not flags.data:
         raise UserError(f"The runs were evaluated on different data: {' and '.join(sorted(evaluated_on))}.")
     if not (flags.data or evaluated_on):
         raise UserError("Result files need --data.")
-    files = [Workdir(path).detections if record else path for path, record in zip(flags.runs, records, strict=True)]
+    metric = chosen_metric(flags.metric, *records)
+    files = [Workdir(path).detections if (path / "config.json").exists() else path for path in flags.runs]
     dataset = result_files.open_scored(flags.data or evaluated_on.pop(), *files).checked()
-    first, second = (result_files.read(path, dataset) for path in files)
-    result = compare(first, second, dataset, flags.metric, flags.resamples)
+    found = [result_files.read(path, dataset) for path in files]
+    _print(compare(found[0], found[1], dataset, metric, flags.resamples), flags)
+    if flags.report:
+        from yolov1_jax.report.pages import Subject, write_comparison  # imports JAX
+
+        first, second = (
+            Subject(str(path), detections, *grid_and_assignment(record))
+            for path, detections, record in zip(flags.runs, found, records, strict=True)
+        )
+        write_comparison(flags.report, first, second, dataset, metric, flags.resamples)
+        log.info("The report is %s.", flags.report)
+
+
+def _print(result: Comparison, flags: Namespace) -> None:
     if flags.json:
         return print_json(result._asdict())
     rows = [(str(path), f"{100 * score:.2f}") for path, score in zip(flags.runs, result.maps, strict=True)]

@@ -26,6 +26,7 @@ MODEL = "a work directory, one of its checkpoints/STEP, a .safetensors export, o
 DATA = (
     "SOURCE[:SPLIT], several joined by commas; SOURCE is shapes, tfds:voc/2007, a folder, a COCO .json or a YOLO .yaml"
 )
+METRIC = "voc07 (11-point), voc12 (all-point) or coco (default: the run's own, or else voc07)"
 PRECISION = "auto (bfloat16 on accelerators, float32 on the CPU), float32 or bfloat16"
 
 
@@ -75,8 +76,9 @@ def parser() -> argparse.ArgumentParser:
     compare.add_argument("--data", help="the data that they were evaluated on (default: the runs' own)")
     compare.add_argument("--resamples", type=int, default=1000)
 
-    evaluate.add_argument("--metric", default="voc07", help="voc07 (11-point, the default), voc12 (all-point) or coco")
-    compare.add_argument("--metric", default="voc07", help="voc07 (the default) or voc12")
+    for scoring in (evaluate, compare):
+        scoring.add_argument("--metric", help=METRIC)
+        scoring.add_argument("--report", type=page, metavar="FILE.html", help="also write one page on the errors")
 
     export = command("export", "Write a model in another format.")
     export.add_argument("--model", required=True, help=MODEL)
@@ -112,6 +114,13 @@ def location(text: str) -> Path:
         return as_path(text)
     except UserError as error:
         raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def page(text: str) -> Path:
+    """The place for a report. Its suffix keeps it from replacing a file of another kind."""
+    if not text.lower().endswith((".html", ".htm")):
+        raise argparse.ArgumentTypeError(f"{text} must end in .html")
+    return location(text)
 
 
 def shard(text: str) -> tuple[int, int]:

@@ -39,6 +39,7 @@ def curves(history: Sequence[dict[str, Any]]) -> Figure:
 
 
 def precision_recall(scores: Scores) -> Figure:
+    """Precision against recall, for the first `MOST_CLASSES` classes."""
     ap = scores.ap
     names = list(ap)[:MOST_CLASSES]
     # A name that the font cannot draw is spelled as in result.json.

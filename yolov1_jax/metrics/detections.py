@@ -10,6 +10,8 @@ from yolov1_jax.data.dataset import Dataset
 
 
 class Detection(NamedTuple):
+    """One object that a detector found in one picture."""
+
     label: str
     score: float
     box: tuple[float, ...]  # x1, y1, x2, y2 in pixels of the upright image
@@ -17,6 +19,8 @@ class Detection(NamedTuple):
 
 @dataclass(frozen=True)
 class Detections:
+    """All the detections in a dataset, one to a row."""
+
     classes: tuple[str, ...]
     images: Int[np.ndarray, "D"]  # places in the dataset
     labels: Int[np.ndarray, "D"]  # places in `classes`
@@ -27,18 +31,24 @@ class Detections:
         return len(self.scores)
 
     def take(self, rows: np.ndarray) -> "Detections":
+        """These rows, given as places or as a mask."""
         return Detections(self.classes, self.images[rows], self.labels[rows], self.scores[rows], self.boxes[rows])
 
     def best_first(self) -> "Detections":
-        """Equal scores keep their order."""
+        """Sorted by falling score. Equal scores keep their order."""
         return self.take(np.argsort(-self.scores, kind="stable"))
 
     def with_classes(self, classes: tuple[str, ...]) -> "Detections":
         """Relabelled by name; detections of other classes are dropped."""
-        places = np.array([classes.index(name) if name in classes else -1 for name in self.classes])
+        index = {name: label for label, name in enumerate(classes)}
+        places = np.array([index.get(name, -1) for name in self.classes])
         labels = places[self.labels]
         relabelled = replace(self, classes=classes, labels=labels)
         return relabelled if (places >= 0).all() else relabelled.take(labels >= 0)
+
+    def groups(self) -> Int[np.ndarray, "D"]:
+        """A number that detections share if they have the same image and class."""
+        return self.images * len(self.classes) + self.labels
 
 
 def by_class(labels: Int[np.ndarray, "N"], classes: int) -> list[Int[np.ndarray, "n"]]:
@@ -47,7 +57,16 @@ def by_class(labels: Int[np.ndarray, "N"], classes: int) -> list[Int[np.ndarray,
     return np.split(order, np.bincount(labels, minlength=classes).cumsum())[:classes]
 
 
+def places_in_group(groups: Int[np.ndarray, "N"]) -> Int[np.ndarray, "N"]:
+    """For each row, how many earlier rows are of its group."""
+    order, places = np.argsort(groups, kind="stable"), np.empty(len(groups), int)
+    places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
+    return places
+
+
 class Truth(NamedTuple):
+    """All the objects in a dataset, one to a row."""
+
     images: Int[np.ndarray, "T"]
     labels: Int[np.ndarray, "T"]
     boxes: Float[np.ndarray, "T 4"]
@@ -55,6 +74,7 @@ class Truth(NamedTuple):
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Truth":
+        """The dataset's objects, in its order."""
         examples, index = dataset.examples, {name: i for i, name in enumerate(dataset.classes)}
         return cls(
             np.repeat(np.arange(len(examples)), [len(example.labels) for example in examples]),

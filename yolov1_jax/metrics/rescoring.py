@@ -9,13 +9,11 @@ from yolov1_jax.metrics.matching import MIN_IOU, best_overlap
 
 
 def rescore(other: Detections, yolo: Detections, weight: float = 1.0) -> Detections:
-    """score + weight · p · IoU, from YOLO's box of the same class that overlaps most, if by at least 0.5.
+    """Rescores as score + weight · p · IoU, from YOLO's box of the same class that overlaps most.
 
-    p is that box's score, clipped to [0, 1]. No box is added, moved or removed.
+    It must overlap by at least 0.5. p is that box's score, clipped to [0, 1]. No box is added, moved or removed.
     """
-    yolo, classes = yolo.with_classes(other.classes), len(other.classes)
-    overlap, partner = best_overlap(
-        other.images * classes + other.labels, other.boxes, yolo.images * classes + yolo.labels, yolo.boxes
-    )
+    yolo = yolo.with_classes(other.classes)
+    overlap, partner = best_overlap(other.groups(), other.boxes, yolo.groups(), yolo.boxes)
     probability = np.append(yolo.scores.clip(0, 1), 0)[partner]
     return replace(other, scores=other.scores + weight * probability * overlap * (overlap >= MIN_IOU))

@@ -14,7 +14,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from yolov1_jax import __version__, hosts
+from yolov1_jax import __version__
 from yolov1_jax.errors import Damaged, UserError
 from yolov1_jax.paths import as_path, is_remote, write_text, writing
 from yolov1_jax.storage import checksums, limits
@@ -45,6 +45,8 @@ class Workdir:
 
         The operating system frees the lock of a process that is killed. A gs:// bucket has no locks, and gets none.
         """
+        from yolov1_jax import hosts  # imports JAX, which reading a work directory must not
+
         with ExitStack() as held:
             if not hosts.by_leader(lambda: is_remote(self.path) or self._lock(held)):
                 raise UserError(f"Another run is training in {self.path}. Wait for it, or choose a new --workdir.")
