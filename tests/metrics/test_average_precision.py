@@ -74,6 +74,12 @@ def test_classes_are_matched_by_name(dataset):
         score(detections.with_classes(("emu",)), dataset)
 
 
+def test_equal_scores_keep_their_order():
+    scores = np.random.default_rng(0).integers(-3, 4, 1000) / 2
+    detections = Detections(("cat",), np.arange(1000), np.zeros(1000, int), scores, np.zeros((1000, 4)))
+    assert np.array_equal(detections.best_first().images, np.argsort(-scores, kind="stable"))
+
+
 def test_best_overlap_equals_comparing_every_pair():
     random = np.random.default_rng(0)
     groups, others = random.integers(12, size=300), random.integers(10, size=60)

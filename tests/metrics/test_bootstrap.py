@@ -43,6 +43,13 @@ def test_an_interval_is_as_wide_as_the_scores_of_other_images():
     )
 
 
+def test_an_interval_holds_its_figure_however_biased_the_resamples():
+    resamples = [*np.linspace(0.4, 0.8, 41), np.nan]
+    assert estimate(np.array([0.5, *resamples])) == pytest.approx((0.5, 0.31, 0.69))
+    assert estimate(np.array([0.5, *resamples]), difference=True) == pytest.approx((0.5, 0.41, 0.79))
+    assert estimate(np.array([0.1, *resamples]), difference=True) == pytest.approx((0.1, -0.09, 0.29))
+
+
 def test_it_is_paired_and_tells_luck_from_merit():
     assert compare(noisy(5), noisy(5), DATASET, resamples=50).interval == (0, 0)
     better = compare(noisy(6), noisy(2), DATASET, resamples=200)

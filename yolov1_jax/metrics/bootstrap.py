@@ -44,14 +44,16 @@ def resample(images: int, resamples: int = RESAMPLES) -> Int[np.ndarray, "1+resa
     return repeats
 
 
-def estimate(samples: Float[np.ndarray, "1+resamples"], least: float = -1) -> Estimate:
-    """The first sample, with the middle 95% of the others moved so that their median lies on it.
+def estimate(samples: Float[np.ndarray, "1+resamples"], *, difference: bool = False) -> Estimate:
+    """The first sample, with the middle 95% of the others as its interval.
 
-    Resampling inflates the AP of a rare class, so an interval that was left in place could miss the score itself.
+    Resampling inflates the AP of rare classes, so a score's interval is moved until its median lies on the score.
+    In a difference that mostly cancels, and the interval is moved only if it would miss the figure.
     """
     value, others = float(samples[0]), samples[1:][np.isfinite(samples[1:])]
-    low, middle, high = np.quantile(others, [0.025, 0.5, 0.975]).tolist() if len(others) else (0, 0, 0)
-    return Estimate(value, max(value + (low - middle), least), min(value + (high - middle), 1))
+    low, middle, high = np.quantile(others if len(others) else value, [0.025, 0.5, 0.975]).tolist()
+    shift = 0 if difference and low <= value <= high else value - middle
+    return Estimate(value, max(low + shift, -1 if difference else 0), min(high + shift, 1))
 
 
 def has_objects(dataset: Dataset) -> bool:
@@ -76,5 +78,5 @@ def compare(
     for detections in (first, second):
         require_shared_class(detections.classes, dataset)
         maps.append(class_mean(rules.ap(rules.match(detections, dataset), repeats)))
-    difference, *interval = estimate(maps[1] - maps[0])
+    difference, *interval = estimate(maps[1] - maps[0], difference=True)
     return Comparison(metric, len(dataset), (maps[0][0].item(), maps[1][0].item()), difference, tuple(interval))

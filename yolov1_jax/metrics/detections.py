@@ -32,11 +32,14 @@ class Detections:
 
     def take(self, rows: np.ndarray) -> "Detections":
         """These rows, given as places or as a mask."""
-        return Detections(self.classes, self.images[rows], self.labels[rows], self.scores[rows], self.boxes[rows])
+        places, columns = np.arange(len(self))[rows], (self.images, self.labels, self.scores, self.boxes)
+        return Detections(self.classes, *(column.take(places, axis=0) for column in columns))
 
     def best_first(self) -> "Detections":
         """Sorted by falling score. Equal scores keep their order."""
-        return self.take(np.argsort(-self.scores, kind="stable"))
+        order = np.argsort(-self.scores)  # two vectorised sorts are quicker than one stable one
+        ranks = (np.diff(self.scores[order], prepend=np.inf) != 0).cumsum()
+        return self.take(np.sort(ranks * len(self) + order) % max(len(self), 1))
 
     def with_classes(self, classes: tuple[str, ...]) -> "Detections":
         """Relabelled by name; detections of other classes are dropped."""

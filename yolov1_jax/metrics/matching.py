@@ -99,8 +99,8 @@ def best_overlap(
     """For each box, the highest IoU among the allowed other boxes of its group, and whose (−1 if none overlaps)."""
     best, partner = np.zeros(len(boxes)), np.full(len(boxes), -1)
     for rows, others in pairs(groups, other_groups):
-        overlap = iou(boxes[rows], other_boxes[others])
-        better = (overlap > best[rows]) & allowed(rows, others)
+        overlap = iou(boxes.take(rows, axis=0), other_boxes.take(others, axis=0))  # much quicker than indexing
+        better = np.flatnonzero((overlap > best[rows]) & allowed(rows, others))
         best[rows[better]], partner[rows[better]] = overlap[better], others[better]
     return best, partner
 
@@ -114,5 +114,5 @@ def pairs(groups: Int[np.ndarray, "D"], other_groups: Int[np.ndarray, "T"]) -> I
     place = stop - counts[groups[rows]]
     while len(rows):
         yield rows, order[place]
-        more = place + 1 < stop
+        more = np.flatnonzero(place + 1 < stop)
         rows, place, stop = rows[more], place[more] + 1, stop[more]

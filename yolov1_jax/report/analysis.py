@@ -89,12 +89,12 @@ class Analysis:
 
     def map(self) -> Estimate:
         """The score, with its interval."""
-        return self.estimate(self.maps, self.objects.sum(), least=0)
+        return self.estimate(self.maps, self.objects.sum())
 
-    def estimate(self, samples: Float[np.ndarray, "R"], objects: int, least: float = -1) -> Estimate:
+    def estimate(self, samples: Float[np.ndarray, "R"], objects: int, *, difference: bool = False) -> Estimate:
         """A figure that rests on so many objects, with its interval, which is NaN if they are too few."""
         enough = min(objects, len(self.dataset)) >= FEWEST
-        return estimate(samples, least) if enough else Estimate(samples[0], np.nan, np.nan)
+        return estimate(samples, difference=difference) if enough else Estimate(samples[0], np.nan, np.nan)
 
     def costs(self) -> list[Cost]:
         """The kinds of error, the costliest first."""
@@ -114,7 +114,7 @@ class Analysis:
         rows = []
         for label in np.flatnonzero(self.objects):
             gain, kind = max((gains[label, 0], kind) for kind, gains in self.gains.items())
-            ap = self.estimate(self.ap[label], self.objects[label], least=0)
+            ap = self.estimate(self.ap[label], self.objects[label])
             rows.append(ClassRow(self.dataset.classes[label], self.objects[label], ap, kind if gain > 1e-9 else None))
         return sorted(rows, key=lambda row: (row.objects < FEWEST, row.ap.value))
 

@@ -90,7 +90,7 @@ def write_comparison(
     before, after = (pictures.mistakes(own.matches, dataset, own.threshold) for own in pair)
 
     def change(name: str, old: Float[np.ndarray, "R"], new: Float[np.ndarray, "R"], objects: int) -> Change:
-        return Change(name, old[0], new[0], a.estimate(new - old, objects), objects)
+        return Change(name, old[0], new[0], a.estimate(new - old, objects, difference=True), objects)
 
     def changes(old: list[GroupRow], new: list[GroupRow]) -> list[Change]:
         return [change(x.name, x.maps, y.maps, x.objects) for x, y in zip(old, new, strict=True)]
