@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from yolov1_jax.errors import unknown
-from yolov1_jax.paths import cache_dir
+from yolov1_jax.paths import bounded_cache_dir
 
 AXIS = "batch"
 PRECISIONS = ("auto", "float32", "bfloat16")
@@ -31,7 +31,7 @@ def compute_dtype(precision: str) -> jnp.dtype:
 def keep_compiled_programs() -> None:
     """Turns on JAX's persistent compilation cache, unless the user has already placed it."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_dir("compiled")))
+        jax.config.update("jax_compilation_cache_dir", str(bounded_cache_dir("compiled", 2e9)))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 

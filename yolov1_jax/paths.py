@@ -1,6 +1,7 @@
 """Local and gs:// paths, where caches go, and how files are written so that a kill leaves no half of one."""
 
 import contextlib
+import logging
 import os
 import tempfile
 import uuid
@@ -10,6 +11,8 @@ from typing import cast
 
 from yolov1_jax.errors import UserError, require_extra
 
+log = logging.getLogger(__name__)
+
 PARTIAL = ".partial"  # ends the name of a file that is still being written
 
 
@@ -17,6 +20,22 @@ def cache_dir(name: str) -> Path:
     """The folder for one kind of cached file, under YOLOV1_CACHE or else the user's cache."""
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("YOLOV1_CACHE") or base / "yolov1_jax") / name
+
+
+def bounded_cache_dir(name: str, most_bytes: float) -> Path:
+    """A cache folder that a library fills, cut down to its latest files. It warns if the folder cannot be written."""
+    folder = cache_dir(name)
+    try:
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+    except UserError as error:
+        log.warning("%s", error)
+    with contextlib.suppress(OSError), os.scandir(folder) as files:  # another process may be deleting too
+        for file in sorted(files, key=lambda file: -max(file.stat().st_atime, file.stat().st_mtime)):
+            if (most_bytes := most_bytes - file.stat().st_size) < 0:
+                os.unlink(file)
+    return folder
 
 
 def as_path(location: str | os.PathLike[str]) -> Path:

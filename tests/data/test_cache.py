@@ -12,6 +12,7 @@ from support import annotation, small_config
 from yolov1_jax.data import cache, canvas_file, images
 from yolov1_jax.data.order import training_batch
 from yolov1_jax.errors import UserError
+from yolov1_jax.paths import bounded_cache_dir
 from yolov1_jax.training.detection import DetectionTask
 from yolov1_jax.training.validation import validate
 
@@ -99,6 +100,14 @@ def test_the_caches_that_were_used_longest_ago_make_room(sources, tmp_path, monk
     cache.cached(sources, 9)
     assert sorted(int(file.name.partition("-")[0]) for file in stored(tmp_path)) == [9, 10, 12, 13]
     assert not killed.exists()
+
+
+def test_compiled_programs_are_bounded(sources):
+    folder = bounded_cache_dir("compiled", 25)
+    for age in range(4):
+        (folder / str(age)).write_bytes(bytes(10))
+        os.utime(folder / str(age), (99 - age, 99 - age))
+    assert sorted(os.listdir(bounded_cache_dir("compiled", 25))) == ["0", "1"]
 
 
 def test_a_cache_that_cannot_be_written_is_named(sources, tmp_path):

@@ -148,6 +148,25 @@ def test_ctrl_c_saves_and_says_how_to_go_on(folder, tmp_path):
     assert checkpoints.steps(tmp_path / "checkpoints") == [json.loads(out)["stopped_at_step"]]
 
 
+def test_a_second_ctrl_c_leaves_while_python_is_held_up():
+    """A long hash, during which no signal handler runs, stands in for a long compilation."""
+    code = """
+import hashlib, sys
+from yolov1_jax.cli import main
+main.reporting = lambda job: (print(flush=True), hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1))
+sys.argv[1:] = ["train", "--config", "shapes"]
+main.main()"""
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        for _ in range(2):
+            time.sleep(0.2)
+            process.send_signal(signal.SIGINT)
+        try:
+            assert process.wait(60) == 130 and not process.stderr.read()
+        finally:
+            process.kill()
+
+
 def test_a_second_ctrl_c_is_not_held_back_nor_one_after_the_last_step():
     with hosts.preemption() as stopped:
         assert stopped() is None
