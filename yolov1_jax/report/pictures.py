@@ -17,7 +17,8 @@ from yolov1_jax.metrics.detections import Detections
 from yolov1_jax.metrics.matching import TOUCHING, Matches, best_overlap
 
 SIDE = 480
-MOST_BOXES, MOST_NAMED = 150, 5  # of each role in one picture
+MOST_BOXES = 150  # of each role in one picture
+MOST_NAMED = {"false": 3, "missed": 3, "detection": 10}  # more would hide the picture
 
 
 class Box(NamedTuple):
@@ -27,7 +28,7 @@ class Box(NamedTuple):
     label: str
     corners: Sequence[float]  # in pixels
     score: float | None = None
-    named: bool = True  # if not, its label shows only under the pointer
+    named: bool = False  # if not, its label shows only under the pointer
 
 
 class Picture(NamedTuple):
@@ -41,12 +42,12 @@ class Picture(NamedTuple):
 
     @classmethod
     def of(cls, name: str, size: tuple[int, int], uri: str | None, boxes: Iterable[Box]) -> "Picture":
-        """A picture with the first `MOST_BOXES` of each role, of which the first `MOST_NAMED` may be named."""
+        """A picture with the first `MOST_BOXES` of each role, the first `MOST_NAMED` of them named."""
         drawn, counts = [], Counter[str]()
         for box in boxes:
             counts[box.role] += 1
             if counts[box.role] <= MOST_BOXES:
-                drawn.append(box._replace(named=box.named and counts[box.role] <= MOST_NAMED))
+                drawn.append(box._replace(named=counts[box.role] <= MOST_NAMED.get(box.role, 0)))
         return cls(name, size, uri, drawn, counts)
 
 
@@ -118,12 +119,10 @@ def _objects(matches: Matches, image: int, missed: Bool[np.ndarray, "T"]) -> Ite
     truth = matches.truth
     for row in np.flatnonzero(truth.images == image):
         role = "difficult" if truth.difficult[row] else "missed" if missed[row] else "object"
-        yield Box(
-            role, matches.detections.classes[truth.labels[row]], truth.boxes[row].tolist(), None, role == "missed"
-        )
+        yield Box(role, matches.detections.classes[truth.labels[row]], truth.boxes[row].tolist())
 
 
 def _detections(ranked: Detections, image: int, role: str) -> Iterator[Box]:
     for row in np.flatnonzero(ranked.images == image):
         label = ranked.classes[ranked.labels[row]]
-        yield Box(role, label, ranked.boxes[row].tolist(), float(ranked.scores[row]), role != "true")
+        yield Box(role, label, ranked.boxes[row].tolist(), float(ranked.scores[row]))
