@@ -6,6 +6,7 @@ import tarfile
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import yolov1_jax
 from support import FIXTURES, ROOT, weights
@@ -54,3 +55,12 @@ def test_an_exported_model_opens_whole(released, version):
     """Each fixture is an export of format 1's conv run."""
     exported, workdir = FIXTURES / f"model_{version}.safetensors", released / "conv"
     assert load_model(exported)[0] == load_model(workdir)[0] and np.array_equal(weights(exported), weights(workdir))
+
+
+@pytest.mark.parametrize("released", [1], indirect=True)
+def test_a_model_from_before_stretching_sees_the_high_byte(released, small_run):
+    pixels = np.random.default_rng(0).integers(300, 3800, (32, 32), np.uint16)
+    deep, high_byte = Image.fromarray(pixels), (pixels >> 8).astype(np.uint8)
+    old, new = yolov1_jax.load(released / "conv"), yolov1_jax.load(small_run)
+    assert old(deep, threshold=0) == old(high_byte, threshold=0)
+    assert new(deep, threshold=0) != new(high_byte, threshold=0)

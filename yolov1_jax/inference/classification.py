@@ -23,7 +23,8 @@ def accuracy(blueprint: Blueprint, variables: Variables, data: Classified, preci
     places, size = data.places_in(blueprint.classes), batch_size(len(data.images))
     program = partial(_program(blueprint, devices.compute_dtype(precision)), devices.replicate(variables))
     batches = hosts.my_turns(list(evaluation_batches(len(data.images), size)))
-    outputs = run_batches(program, prefetch(cache.streamed(data.images, blueprint.canvas), batches), size)
+    read = cache.streamed(data.images, blueprint.canvas, stretch=blueprint.stretch)
+    outputs = run_batches(program, prefetch(read, batches), size)
     counts = np.zeros(3, int)
     for indices, logits in zip(
         progress(batches, "Evaluating", len(batches), "batch", leave=False), outputs, strict=True

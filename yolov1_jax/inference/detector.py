@@ -92,9 +92,9 @@ class Detector:
 
         A live source answers soonest with a `batch` of 1. Without `keep_images`, a result's image is empty.
         """
-        size, threads = batch_size(batch or length_hint(pictures, sys.maxsize)), CORES
+        size, threads, stretch = batch_size(batch or length_hint(pictures, sys.maxsize)), CORES, self.blueprint.stretch
         if isinstance(pictures, Iterator):  # large frames cannot be read again, so fewer of them go ahead
-            pictures, pixels = _with_first_size(map(_snapshot, pictures))
+            pictures, pixels = _with_first_size(_snapshot(picture, stretch) for picture in pictures)
             fitting = max(1, WAITING_PIXELS // max(4 * pixels, 1))
             size, threads = min(size, batch_size(fitting)) if keep_images else size, min(threads, fitting)
         ahead = 2 * size + 2 * threads + 1  # pictures that may be decoded and not yet answered
@@ -106,7 +106,7 @@ class Detector:
             pixels = _pixels_in_file(picture)
             with few_at_once if pixels > LARGE_PIXELS else nullcontext():
                 try:
-                    image = _as_image(picture)
+                    image = _as_image(picture, stretch)
                 except UserError as error:
                     return (error, (1, 1)), images.to_canvas(Image.new("RGB", (1, 1)), self.blueprint.canvas)
                 held = NO_IMAGE if not keep_images else picture if pixels * ahead > WAITING_PIXELS else image
@@ -122,7 +122,7 @@ class Detector:
             for row in range(len(outputs.boxes)):
                 (held, extent), output = waiting.popleft(), jax.tree.map(itemgetter(row), outputs)
                 try:
-                    image = held if isinstance(held, Image.Image | UserError) else _as_image(held)
+                    image = held if isinstance(held, Image.Image | UserError) else _as_image(held, stretch)
                 except UserError as error:
                     image = error
                 yield image if isinstance(image, UserError) else Result(image, self._listed(output, extent), output)
@@ -185,18 +185,18 @@ def _with_first_size(pictures: Iterator[Picture]) -> tuple[Iterator[Picture], in
     return chain(first, pictures), sum(map(math.prod, sides))
 
 
-def _snapshot(picture: Picture) -> Picture:
+def _snapshot(picture: Picture, stretch: bool) -> Picture:
     """A generator may fill the same buffer again before a thread has read it."""
     if isinstance(picture, Image.Image):
-        return images.upright(picture)
+        return images.upright(picture, stretch=stretch)
     return picture.copy() if isinstance(picture, np.ndarray) else picture
 
 
-def _as_image(picture: Picture) -> Image.Image:
+def _as_image(picture: Picture, stretch: bool) -> Image.Image:
     if isinstance(picture, str | os.PathLike):
-        return images.read(images.ImageFile(os.fspath(picture)))
+        return images.read(images.ImageFile(os.fspath(picture)), stretch=stretch)
     if isinstance(picture, Image.Image):
-        return images.upright(picture)
+        return images.upright(picture, stretch=stretch)
     array = np.asarray(picture)
     if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)) or not array.size:
         raise UserError(f"An image array must be uint8 [height, width, 3], not {array.dtype} {list(array.shape)}.")

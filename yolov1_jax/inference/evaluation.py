@@ -34,7 +34,8 @@ def dataset_outputs(
     detector: Detector, dataset: Dataset, read: cache.Reader | None = None, *, nms_iou: float | None = None
 ) -> Iterator[tuple[Int[np.ndarray, "N"], Output]]:
     """For each of this host's batches, its places in the dataset and its raw output."""
-    read, size = read or cache.streamed(dataset.images, detector.blueprint.canvas), batch_size(len(dataset))
+    read = read or cache.streamed(dataset.images, detector.blueprint.canvas, stretch=detector.blueprint.stretch)
+    size = batch_size(len(dataset))
     batches = hosts.my_turns(list(evaluation_batches(len(dataset), size)))
     outputs = detector.run(prefetch(read, batches), size, EVALUATION_THRESHOLD, nms_iou)
     return zip(progress(batches, "Evaluating", len(batches), "batch", leave=False), outputs, strict=True)

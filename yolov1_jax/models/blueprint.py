@@ -31,6 +31,7 @@ class Blueprint:
     head_table: tables.Table | None = None
     coding: Coding = Coding()
     nms: NmsOptions = NmsOptions()
+    stretch: bool = True  # false for a model that learned from the high byte of 16-bit pixels, whatever their range
 
     @property
     def hub(self) -> str | None:
@@ -90,6 +91,7 @@ class Blueprint:
             fields["canvas"],
             coding=Coding(**fields["coding"]),
             nms=NmsOptions(**fields["nms"]),
+            stretch=fields.get("stretch", False),
             **{key: tables.from_json(fields[key]) for key in _TABLES if key in fields},
         )
 
