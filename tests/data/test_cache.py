@@ -141,5 +141,5 @@ print(seen == {{(os.getpid(), (4, 32, 32, 3))}}, "jax" in sys.modules)"""
 def test_an_annotation_that_changes_after_caching_is_trained_on(folder, tmp_path):
     experiment = validate(small_config(data := shutil.copytree(folder, tmp_path / "data")).to_dict())
     assert DetectionTask(experiment).batch(np.arange(1))[1].mask.sum() < 9
-    (data / "Annotations/train_0000.xml").write_text(annotation([("star", 1, 1, 50, 50)] * 9))
+    (data / "Annotations/train_0000.xml").write_text(annotation([("star", 1, 1, 50, 50 + i) for i in range(9)]))
     assert DetectionTask(experiment).batch(np.arange(1))[1].mask.sum() == 9

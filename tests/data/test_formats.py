@@ -9,8 +9,9 @@ import pytest
 from PIL import Image
 
 from support import annotation
-from yolov1_jax.data import hold_out, limits
-from yolov1_jax.data.sources import open_dataset, open_for_model, open_pair
+from yolov1_jax.data import limits
+from yolov1_jax.data.sources import Opener, open_dataset, open_for_model
+from yolov1_jax.data.training_data import open_for_training
 from yolov1_jax.errors import UserError
 from yolov1_jax.metrics.average_precision import score
 from yolov1_jax.metrics.detections import Detections, Truth
@@ -26,7 +27,8 @@ def write(root, files):
     for number, (name, content) in enumerate(files.items()):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         if content is None:
-            Image.new("RGB", (100, 80), (9 * number % 256, number // 4, 0)).save(root / name, format="png")
+            pixels = np.random.default_rng(number).integers(0, 256, (4, 5, 3), np.uint8)
+            Image.fromarray(pixels).resize((100, 80)).save(root / name, format="png")
         else:
             (root / name).write_bytes(content.encode() if isinstance(content, str) else json.dumps(content).encode())
     return root
@@ -75,7 +77,6 @@ LAYOUTS = {
     "YOLO with absent splits": APART
     | LABELS
     | {"data.yaml": f"train: ../images\nval: ../valid\ntest: ../test\n{NAMES}"},
-    "COCO and a stray XML file": APART | {"result.json": coco(), "project.xml": "<project/>"},
     "YOLO polygon": APART | LABELS | {"data.yaml": NAMES, "labels/a.txt": "0 .1 .5 .3 .25 .5 .5 .2 .75"},
     "YOLO keypoints": APART
     | LABELS
@@ -119,7 +120,7 @@ SPLIT = {
 @pytest.mark.parametrize("layout", SPLIT)
 def test_splits_are_found_and_nothing_is_held_out(layout, tmp_path):
     root = str(write(tmp_path, SPLIT[layout]))
-    train, val = open_pair(root, root)
+    train, val = Opener().open_pair(root, root)
     assert (objects(train), objects(val)) == ({"1": EXPECTED["a"]}, {"1": EXPECTED["b"]})
     assert train.images != val.images and not train.held_out and len(open_dataset(root)) == 2
 
@@ -130,7 +131,7 @@ def test_crowds_are_ignored_and_images_without_objects_are_kept(tmp_path):
     dataset = open_dataset(
         str(write(tmp_path, {"c.png": None, "a.png": None, "b.png": None, "x.json": document}) / "x.json")
     )
-    assert dataset.checked().padded_objects()[2].sum(1).tolist() == [0, 1, 0] and dataset.examples[0].crowd.all()
+    assert dataset.checked().padded_objects()[2].sum(1).tolist() == [1, 0, 0] and dataset.examples[1].crowd.all()
 
 
 def test_unpaired_files_are_named(tmp_path):
@@ -138,7 +139,7 @@ def test_unpaired_files_are_named(tmp_path):
         str(write(tmp_path / "y", APART | {"labels/a.txt": CAT_ROW, "labels/z.txt": "", "data.yaml": NAMES}))
     )
     assert objects(yolo) == EXPECTED | {"b": []}
-    assert "background" in yolo.warnings[0] and "b.png" in yolo.warnings[0] and "z.txt" in yolo.warnings[1]
+    assert "z.txt" in yolo.warnings[0] and "background" in yolo.warnings[1] and "b.png" in yolo.warnings[1]
     xml = open_dataset(str(write(tmp_path / "x", BESIDE | {"a.xml": CAT, "z.xml": named(NO, "a.png")})))
     assert objects(xml) == {"a": EXPECTED["a"]} and "b.JPG" in xml.warnings[0] and "z.xml" in xml.warnings[1]
 
@@ -198,7 +199,7 @@ def ids(dataset):
 
 def test_a_hold_out_follows_from_the_names_and_keeps_copies_together(tmp_path, caplog):
     small, large = str(pictures(tmp_path / "small", 50)), str(pictures(tmp_path / "large", 200))
-    train, val = map(ids, open_pair(large, large))
+    train, val = map(ids, Opener().open_pair(large, large))
     assert f"{len(val)} of its 200 images are held out" in caplog.text
     assert 25 < len(val) < 55 and len(train | val) == len(train) + len(val) == 200
     assert ids(open_dataset(f"{small}:val")) == val & ids(open_dataset(small))
@@ -217,7 +218,9 @@ def test_roboflows_augmented_copies_stay_together(tmp_path):
         for copy in "abc"
         for kind in ("png", "xml")
     }
-    photos = [{id.partition(".")[0] for id in ids(part)} for part in open_pair(*[str(write(tmp_path, files))] * 2)]
+    photos = [
+        {id.partition(".")[0] for id in ids(part)} for part in Opener().open_pair(*[str(write(tmp_path, files))] * 2)
+    ]
     assert all(photos) and not set.intersection(*photos)
 
 
@@ -226,10 +229,12 @@ def test_only_data_that_would_be_both_trained_on_and_scored_is_divided(tmp_path)
     second = str(
         write(tmp_path / "second", {"0.xml": CAT, "1.xml": CAT, "0.png": None, "x/2.xml": CAT, "x/2.png": None})
     )
-    (tmp_path / "second/0.png").write_bytes((tmp_path / "second/0.png").read_bytes() + b"other")
-    assert [len(part) for part in open_pair(first, second)] == [2, 2]
-    train, val = open_pair(first, first)
-    witnesses, moved = hold_out.witnesses(train), str(shutil.copytree(first, tmp_path / "moved"))
+    for name in ("0.png", "x/2.png"):
+        Image.new("RGB", (100, 80), (0, 0, 30 * len(name))).save(f"{second}/{name}")
+    assert [len(part) for part in Opener().open_pair(first, second)] == [2, 2]
+    train, val = Opener().open_pair(first, first)
+    witnesses = open_for_training(first, first, allow_overlap=False, begun=None).record["hold_out_witnesses"]
+    moved = str(shutil.copytree(first, tmp_path / "moved"))
     assert len(train) == len(val) == 1 and ids(open_for_model(moved, witnesses)) == ids(val)
     assert [len(open_for_model(*both)) for both in [(first, []), (f"{first}:all", witnesses), (second, witnesses)]] == [
         2
@@ -240,7 +245,7 @@ def test_only_data_that_would_be_both_trained_on_and_scored_is_divided(tmp_path)
 
 def test_a_lone_training_split_is_divided_but_never_scored_whole(tmp_path):
     root = str(write(tmp_path, LAYOUTS["YOLO from another machine"]))
-    assert [len(part) for part in open_pair(root, root)] == [1, 1] and len(open_dataset(root, "train")) == 2
+    assert [len(part) for part in Opener().open_pair(root, root)] == [1, 1] and len(open_dataset(root, "train")) == 2
     with pytest.raises(UserError, match="Unknown split"):
         open_for_model(root, [])
 

@@ -69,9 +69,8 @@ def test_lists_saved_on_windows_and_upper_case_suffixes(tmp_path):
 
 
 def test_the_padding_fits_the_fullest_image(tmp_path):
-    assert one(tmp_path, *[CAT] * 300, (*CAT, "<difficult>1</difficult>")).padded_objects()[2].tolist() == [
-        [True] * 300
-    ]
+    cats = [("cat", 11, 21, 50, 60 + i / 100) for i in range(300)]
+    assert one(tmp_path, *cats, (*CAT, "<difficult>1</difficult>")).padded_objects()[2].tolist() == [[True] * 300]
 
 
 def test_a_missing_annotation_is_an_error_but_a_split_without_any_is_unlabelled(tmp_path):

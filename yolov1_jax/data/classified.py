@@ -10,20 +10,25 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int
 
-from yolov1_jax.data.files import image_names
-from yolov1_jax.data.images import ImageFile, ImageSource
+from yolov1_jax.data.accounting import passed_over
+from yolov1_jax.data.files import walk
+from yolov1_jax.data.formats import voc
+from yolov1_jax.data.images import SUFFIXES, ImageFile, ImageSource
+from yolov1_jax.data.layout import Layout
 from yolov1_jax.data.slices import sliced, split_name
 from yolov1_jax.data.sources import parse
+from yolov1_jax.data.splits import find, usual_name
 from yolov1_jax.errors import UserError, first_few
 
 log = logging.getLogger(__name__)
 
 HELD_OUT = 10  # one picture in this many, where a folder has no splits
-SPLITS = ("train", "val", "valid", "validation", "test")  # a folder of such a name is one whole split
 
 
 @dataclass(frozen=True)
 class Classified:
+    """Pictures and their classes. `digest` changes when they do."""
+
     name: str
     classes: tuple[str, ...]
     images: Sequence[ImageSource]
@@ -31,6 +36,7 @@ class Classified:
     digest: str
 
     def labels(self, indices: Int[np.ndarray, "N"]) -> Int[np.ndarray, "N"]:
+        """The class indices of these pictures."""
         return np.array([self.label(index) for index in indices.tolist()], np.int32)
 
     def places_in(self, classes: tuple[str, ...]) -> Int[np.ndarray, "C"]:
@@ -41,14 +47,15 @@ class Classified:
         return np.array([index[name] for name in self.classes])
 
 
-def open_classified(spec: str, default_split: str) -> Classified:
+def open_classified(spec: str, default_split: str, suffixes: tuple[str, ...] | None = None) -> Classified:
+    """Opens one split of one source. `suffixes` narrows which files of a folder are pictures."""
     (source, splits), *others = parse(spec, default_split)
     if others or not splits or len(splits) > 1:
         raise UserError(f"{spec}: a classifier takes one source and one split.")
     return (
         _tfds(source, splits[0])
         if source.startswith("tfds:")
-        else _folders(Path(source).expanduser().resolve(), splits[0])
+        else _folders(Path(source).expanduser().resolve(), splits[0], suffixes or SUFFIXES)
     )
 
 
@@ -69,14 +76,20 @@ def _tfds(source: str, split: str) -> Classified:
     )
 
 
-def _folders(root: Path, selection: str) -> Classified:
+def _folders(root: Path, selection: str, suffixes: tuple[str, ...]) -> Classified:
     """ROOT/SPLIT/CLASS/picture, or ROOT/CLASS/picture with a share held out as "val"."""
     split = split_name(selection)
-    has_splits = (root / "train").is_dir() and any(path.is_dir() for path in (root / "train").glob("[!.]*"))
-    folder = root / split if has_splits or (split != "train" and (root / split).is_dir()) else root
-    names = [name for name in image_names(folder) if "/" in name]
+    folders = sorted(path.name for path in root.glob("[!.]*") if path.is_dir())
+    train, own = find("train", folders), find(split, folders)
+    has_splits = train and any(path.is_dir() for path in (root / train).glob("[!.]*"))
+    folder = root / (own or split) if has_splits or (split != "train" and own == split) else root
+    tree = walk(folder)
+    names = [name for name in map(tree.relative, tree.ending(suffixes)) if "/" in name]
+    used = Layout({}, voc.read, [f"{folder}/{name}" for name in names])
+    if names and (problems := passed_over([tree], used, ())):
+        log.warning("%s has %d flaws:%s", folder, len(problems), first_few(problems))
     classes = tuple(sorted({name.partition("/")[0] for name in names}))
-    if folder == root and names and root.name not in SPLITS:
+    if folder == root and names and not usual_name(root.name):
         if split not in ("train", "val"):
             raise UserError(f"{root} has no splits, so only 'train' and 'val' can be made from it, not {split!r}.")
         names = [name for name in names if (_hash(name) % HELD_OUT == 0) == (split == "val")]

@@ -3,16 +3,14 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from os.path import basename, commonprefix, splitext
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from yolov1_jax.data import limits
-from yolov1_jax.data.images import ImageSource, upright_size
+from yolov1_jax.data.images import ImageSource
 from yolov1_jax.errors import UserError, first_few
 
 log = logging.getLogger(__name__)
@@ -22,7 +20,7 @@ Padded = tuple[Float[np.ndarray, "N M 4"], Int[np.ndarray, "N M"], Bool[np.ndarr
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """Boxes are corners in pixels of the upright image, whose own corners are (0, 0) and `size`."""
+    """A picture and its objects. Boxes are corners in pixels of the upright image, from (0, 0) to `size`."""
 
     id: str
     image: ImageSource
@@ -32,14 +30,19 @@ class Example:
     difficult: Bool[np.ndarray, "n"]  # neither trained on nor scored
     crowd: Bool[np.ndarray, "n"] | None = None  # COCO's: difficult, and may excuse any number of detections
     areas: Float[np.ndarray, "n"] | None = None  # COCO's, which are the outlines'; 0 where not stated
+    rank: tuple[str, int] | None = None  # COCO's: its file, and its place there in order of id
+    as_written: "Example | None" = None  # where boxes were turned or repeats dropped
 
     @property
     def fractions(self) -> Float[np.ndarray, "n 4"]:
-        return self.boxes / np.tile(self.size, 2)
+        """The boxes as fractions of the image's sides."""
+        return self.boxes / (self.size * 2)
 
 
 @dataclass
 class Dataset:
+    """Examples, their classes in alphabetical order, and what was wrong with their files."""
+
     name: str
     examples: list[Example]
     classes: tuple[str, ...]
@@ -47,25 +50,28 @@ class Dataset:
     warnings: list[str] = field(default_factory=list)  # faults that were put right
     errors: list[str] = field(default_factory=list)  # faults that forbid training and scoring
     held_out: bool = False  # whether some of it is one side of a hold-out
+    parents: tuple[str, ...] = ()  # categories that only group others, and so are no classes
 
     def __len__(self) -> int:
         return len(self.examples)
 
     @property
     def images(self) -> list[ImageSource]:
+        """Each example's picture."""
         return [example.image for example in self.examples]
 
     def checked(self) -> "Dataset":
+        """Itself, after logging its flaws; or a `UserError` if it has errors or no images."""
         if self.errors:
             raise UserError(f"{self.name} cannot be used:{first_few(self.errors)}")
         if not self.examples:
             raise UserError(f"{self.name} holds no images.{first_few(self.warnings)}")
         if self.warnings:
-            log.warning("%s has %d flaws:%s", self.name, len(self.warnings), first_few(self.warnings, 5))
+            log.warning("%s has %d flaws:%s", self.name, len(self.warnings), first_few(self.warnings))
         return self
 
     def digest(self) -> str:
-        """Changes with the examples' order, names or objects."""
+        """A hash that changes with the examples' order, names or objects."""
         digest = hashlib.sha256()
         for example in self.examples:
             digest.update(repr((example.id, example.labels)).encode())
@@ -73,7 +79,7 @@ class Dataset:
         return digest.hexdigest()[:16]
 
     def packed_objects(self) -> "PackedObjects":
-        """Without the difficult ones."""
+        """The objects to learn, which leaves out the difficult ones."""
         index = {name: i for i, name in enumerate(self.classes)}
         labels = [index[n] for e in self.examples for n, hard in zip(e.labels, e.difficult, strict=True) if not hard]
         boxes = [*(e.fractions[~e.difficult] for e in self.examples), np.zeros((1, 4))]
@@ -84,6 +90,7 @@ class Dataset:
         )
 
     def padded_objects(self) -> Padded:
+        """The same, padded to the fullest image."""
         return self.packed_objects().padded(np.arange(len(self)))
 
 
@@ -97,64 +104,26 @@ class PackedObjects(NamedTuple):
     most: int  # in the fullest image, so that no object is ever dropped
 
     def padded(self, indices: Int[np.ndarray, "N"]) -> Padded:
+        """The objects of these images, padded to one length."""
         mask = np.arange(self.most) < self.counts[indices, None]
         rows = np.where(mask, self.starts[indices, None] + np.arange(self.most), -1)
         return self.boxes[rows], self.labels[rows], mask
 
 
-def collect(name: str, make: Callable[..., Example], entries: Iterable[tuple[Any, ...]]) -> Dataset:
-    """A dataset of `make(*entry, warnings)`. Faults are collected, so that all can be shown at once."""
-    dataset = Dataset(name, [], ())
-    for entry in entries:
-        try:
-            dataset.examples.append(make(*entry, dataset.warnings))
-        except UserError as error:
-            dataset.errors.append(str(error))
-    dataset.classes = tuple(sorted({label for example in dataset.examples for label in example.labels}))
-    return dataset
-
-
-def short_ids(paths: Sequence[str]) -> list[str]:
-    """Each file's stem or, where two have the same, its path from the folder that all share."""
-    stems = [splitext(basename(path))[0] for path in paths]
-    uses, shared = Counter(stems), commonprefix(list(paths)).rfind("/") + 1
-    return [stem if uses[stem] == 1 else path[shared:] for stem, path in zip(stems, paths, strict=True)]
-
-
-def true_size(image: ImageSource, stated: tuple[int, int] | None, origin: str, warnings: list[str]) -> tuple[int, int]:
-    """The image's own size outranks the stated one, which serves where only result files are scored."""
-    size = upright_size(image) or stated
-    if size is None:
-        raise UserError(f"{image.name}: missing or unreadable image, or one of over {limits.PIXELS:,} pixels")
-    if stated not in (None, size):
-        warnings.append(f"{origin}: states the size {stated}, but the upright image is {size}")
-    return size
-
-
-def fit_boxes(example: Example, origin: str, warnings: list[str]) -> Example:
-    """Clips boxes to the image. One that is left a pixel or less across is set aside as difficult."""
-    boxes = example.boxes.clip(0, np.tile(example.size, 2))
-    empty = (boxes[:, 2:] - boxes[:, :2] <= 1).any(1)
-    outside = (np.abs(boxes - example.boxes) > 1).any(1) & ~empty  # one pixel out is only 0-based counting
-    if empty.any():
-        warnings.append(f"{origin}: {empty.sum()} of its boxes have no area inside the image and are skipped")
-    if outside.any():
-        warnings.append(f"{origin}: {outside.sum()} of its boxes reach outside the image and are clipped")
-    return replace(example, boxes=boxes, difficult=example.difficult | empty)
-
-
 def join(name: str, parts: Sequence[Dataset]) -> Dataset:
     """The parts as one. An image in several counts once; different images with one id gain a prefix."""
-    if len({part.labelled for part in parts}) > 1:
-        raise UserError(f"{name} mixes labelled and unlabelled data.")
+    labelled = any(part.labelled for part in parts)
+    bare = [part.name for part in parts if labelled and part.examples and not part.labelled]
     unique = {e.image.name: (number, e) for number, part in enumerate(parts, 1) for e in part.examples}
     uses = Counter(e.id for _, e in unique.values())
     return Dataset(
         name,
         [e if uses[e.id] == 1 else replace(e, id=f"{number}/{e.id}") for number, e in unique.values()],
         tuple(sorted({label for part in parts for label in part.classes})),
-        parts[0].labelled,
+        labelled,
         list(dict.fromkeys(warning for part in parts for warning in part.warnings)),
-        list(dict.fromkeys(error for part in parts for error in part.errors)),
+        list(dict.fromkeys(error for part in parts for error in part.errors))
+        + [f"{own} has no labels, so it cannot be trained on or scored with the rest" for own in bare],
         any(part.held_out for part in parts),
+        tuple(parent for part in parts for parent in part.parents),
     )

@@ -11,10 +11,12 @@ JSON_BYTES = 2_000_000_000  # in a COCO file
 
 
 def require_size(path: str | os.PathLike[str], most: int = TEXT_BYTES) -> None:
+    """Refuses a file of more than `most` bytes."""
     if (size := os.stat(path).st_size) > most:
         raise UserError(f"{path}: its {size:,} bytes are over the limit of {most:,}")
 
 
 def require_objects(origin: str, count: int) -> None:
+    """Refuses an image with more than `OBJECTS` objects."""
     if count > OBJECTS:
         raise UserError(f"{origin}: {count:,} objects in one image are over the limit of {OBJECTS:,}")

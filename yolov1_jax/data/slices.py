@@ -11,6 +11,7 @@ _BOUND = r"(-?\d+|-?\d+(?:\.\d+)?%|)"
 
 
 def split_name(split: str) -> str:
+    """A split's name without its slice."""
     return split.partition("[")[0]
 
 

@@ -1,50 +1,79 @@
-"""A dataset's splits, and telling them from the names of its files."""
+"""Telling splits from the names of folders and files."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 
-from yolov1_jax.data.dataset import Dataset, join
+REST = "other"  # the split of what lies in no split's folder
 
-_WORD = re.compile(r"(?<![a-z])(trainval|train|val|test)(?:ing|id|idation)?(?![a-z])")
-
-
-class Splits(NamedTuple):
-    """Readers, none of which has yet run."""
-
-    each: dict[str, Callable[[], Dataset]]  # empty for data without splits
-    whole: Callable[[], Dataset]
-
-    @classmethod
-    def of(cls, name: str, parts: dict[str, Callable[[], Dataset]]) -> "Splits":
-        """A part named "" is the whole."""
-        each = {split: read for split, read in parts.items() if split}
-        return cls(each, lambda: join(name, [read() for read in parts.values()]))
-
-    @classmethod
-    def by_folder(cls, name: str, pictures: Iterable[str], read: Callable[[list[str]], Dataset]) -> "Splits":
-        """By folders such as valid/ or obj_train_data/. The rest are the training split, if there is no other."""
-        groups = defaultdict(list)
-        for picture in (pictures := list(pictures)):
-            groups[next(filter(None, map(mentioned, picture.split("/")[:-1])), "other")].append(picture)
-        if "other" in groups and not groups.keys() & {"train", "trainval"}:
-            groups["train"] = groups.pop("other")
-        parts = groups if len(groups.keys() - {"other"}) > 1 else {"": pictures}
-        return cls.of(name, {split: partial(read, own) for split, own in parts.items()})
-
-    def find(self, split: str) -> str | None:
-        """The split of this name or, for a word such as "val", of a like one such as "valid"."""
-        alike = (name for name in self.each if usual_name(name) and usual_name(name) == usual_name(split))
-        return split if split in self.each else next(alike, None) if split.isalpha() else None
+_SPLIT = r"(trainval|train|val|test)(?:ing|id|idation|idate)?"
+# Words that say nothing of what a folder shows, so that "obj_train_data" is a split and "test_tube" is not.
+_PLAIN = re.compile(
+    r"jpe?g|png|images?|imgs?|pictures?|pics|photos?|frames|files|labels?|annotations?|anns?|xmls?|txts?|json|instances"
+    r"|data|sets?|split|list|obj|voc|coco|yolo|mini|small|final|new|v(?=\d)|[\W\d_]"
+)
 
 
 def usual_name(name: str) -> str | None:
-    """The split that a name such as "valid" or "train2017" stands for."""
-    return word[1] if (word := _WORD.fullmatch(name.lower().rstrip("0123456789"))) else None
+    """The split that a name such as "valid" or "Train2017" stands for."""
+    return word[1] if (word := re.fullmatch(_SPLIT, name.lower().rstrip("0123456789"))) else None
 
 
-def mentioned(text: str) -> str | None:
-    """The last split that is a word of the text, as in "annotations/instances_val2017.json"."""
-    return words[-1] if (words := _WORD.findall(text.lower())) else None
+def find(split: str, names: Collection[str]) -> str | None:
+    """The split of this name or, for a word such as "val", of a like one such as "valid"."""
+    alike = (name for name in names if usual_name(name) and usual_name(name) == usual_name(split))
+    return split if split in names else next(alike, None) if split.isalpha() else None
+
+
+@lru_cache(4096)
+def gist(name: str) -> str:
+    """What a name says besides plain words: "val" of "Valid_images", and nothing of "JPEGImages"."""
+    rest = _PLAIN.sub("", name.lower())
+    return "val" if rest in ("eval", "evaluation") else usual_name(rest) or rest
+
+
+def split_of(name: str) -> str | None:
+    """The split that a folder's name stands for on its own."""
+    return usual_name(gist(name))
+
+
+def last_split(folder: str) -> str | None:
+    """The split that a path's last three folders stand for."""
+    return next(filter(None, map(split_of, folder.split("/")[:-4:-1])), None)
+
+
+def split_of_file(stem: str) -> str | None:
+    """The split that a list or annotation file is of. Its name may begin with anything, as in "chess_val"."""
+    return split_of(stem) or usual_name(re.split(r"[\W_]", stem)[-1])
+
+
+def among(names: Iterable[str]) -> dict[str, str]:
+    """The split of each name that stands for one, alone or by differing from another only in it, as "cars_val"."""
+    splits, families = {}, defaultdict[tuple[str, str], dict[str, str]](dict)
+    for name in names:
+        if split := split_of(name):
+            splits[name] = split
+        elif word := re.fullmatch(rf"(.*)(?<![a-z]){_SPLIT}(?![a-z])(.*)", name.lower()):
+            families[word[1], word[3]][name] = word[2]
+    for family in families.values():
+        splits |= family if len(set(family.values())) > 1 else {}
+    return splits
+
+
+def by_folder(names: Sequence[str]) -> list[str | None]:
+    """The split of each relative path: that of its first folder that stands for one."""
+    folders = {name.rpartition("/")[0] for name in names}
+    named = among({part for folder in folders for part in folder.split("/")})
+    splits = {folder: next(filter(None, map(named.get, folder.split("/"))), None) for folder in folders}
+    return [splits[name.rpartition("/")[0]] for name in names]
+
+
+def group(files: Sequence[str], splits: Iterable[str | None]) -> dict[str, list[str]]:
+    """The files of each split. Those of none are "train" if there is no such split; one split alone is named ""."""
+    groups = defaultdict(list)
+    for file, split in zip(files, splits, strict=True):
+        groups[split or REST].append(file)
+    if REST in groups and not groups.keys() & {"train", "trainval"}:
+        groups["train"] = groups.pop(REST)
+    return dict(groups) if len(groups.keys() - {REST}) > 1 else {"": list(files)}

@@ -1,28 +1,28 @@
 """What `inspect` reports about a dataset."""
 
-import hashlib
 from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
-from PIL.Image import Image
 
 from yolov1_jax.boxes import cell_index, size
-from yolov1_jax.data.cache import try_each
+from yolov1_jax.data import fingerprints
 from yolov1_jax.data.dataset import Dataset
-from yolov1_jax.data.sources import named_parts, open_dataset, parse
+from yolov1_jax.data.sources import Opener, parse
 from yolov1_jax.data.splits import usual_name
 from yolov1_jax.errors import UserError, some
 
 
 def summarise(spec: str, grid: int, smallest_side: float) -> tuple[dict[str, Any], Dataset]:
     """Counts and problems, and the part of the dataset whose pictures can be decoded."""
-    dataset = open_dataset(spec)
+    opener = Opener()
+    dataset = opener.accounted(opener.open(spec, None))
     counts = Counter(label for example in dataset.examples for label in example.labels)
-    outcomes = list(try_each(dataset.images, _fingerprint))
-    prints = {image.name: out for image, out in zip(dataset.images, outcomes, strict=True) if isinstance(out, bytes)}
+    outcomes = fingerprints.take(dataset.examples, {})
+    groups = zip(dataset.images, outcomes, fingerprints.copies(outcomes), strict=True)
+    prints = {image.name: group for image, outcome, group in groups if not isinstance(outcome, UserError)}
     sides = np.concatenate([np.zeros((0, 2)), *(size(e.fractions[~e.difficult]) for e in dataset.examples)])
     summary = {
         "images": len(dataset),
@@ -40,8 +40,9 @@ def summarise(spec: str, grid: int, smallest_side: float) -> tuple[dict[str, Any
             *dataset.errors,
             *dataset.warnings,
             *(str(outcome) for outcome in outcomes if isinstance(outcome, UserError)),
+            *_nothing_to_learn(dataset),
             *_like_names(dataset.classes),
-            *_leaks(spec, prints),
+            *_leaks(opener.pictures_by_split(spec), prints),
         ],
     }
     return summary, replace(dataset, examples=[e for e in dataset.examples if e.image.name in prints])
@@ -54,8 +55,10 @@ def share_lost(dataset: Dataset, grid: int) -> float:
     return 1 - sum(len(np.unique(c)) for c in cells) / objects if objects else 0.0
 
 
-def _fingerprint(image: Image) -> bytes:
-    return hashlib.sha256(image.tobytes()).digest() + repr(image.size).encode()
+def _nothing_to_learn(dataset: Dataset) -> list[str]:
+    if any(not example.difficult.all() for example in dataset.examples) or dataset.errors:
+        return []
+    return [f"{dataset.name} has no {'objects that can be learned' if dataset.labelled else 'labels'}"]
 
 
 def _spread(sizes: np.ndarray) -> dict[str, list[float]]:
@@ -71,13 +74,9 @@ def _like_names(classes: tuple[str, ...]) -> list[str]:
     return [f"{' and '.join(names)} are different classes" for names in alike.values() if len(names) > 1]
 
 
-def _leaks(spec: str, prints: dict[str, bytes]) -> list[str]:
-    """Pictures with the same pixels in two of the sources or splits."""
-    names = named_parts(spec)
-    parts = {
-        name: {prints[image.name]: image.name for image in open_dataset(name).images if image.name in prints}
-        for name in (names if len(names) > 1 else ())
-    }
+def _leaks(pictures: dict[str, list[str]], prints: dict[str, int]) -> list[str]:
+    """Pictures that are in two of the sources or splits, if only as copies."""
+    parts = {part: {prints[name]: name for name in names if name in prints} for part, names in pictures.items()}
     problems = []
     for (first, ours), (second, theirs) in combinations(parts.items(), 2):
         shared = [

@@ -1,106 +1,239 @@
 """COCO's JSON."""
 
 import json
+import os
 from collections import Counter
-from functools import partial
-from os.path import basename, isfile, join, realpath
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from os.path import basename, dirname, isfile, join, normpath, realpath
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from yolov1_jax.data import limits
-from yolov1_jax.data.dataset import Dataset, Example, collect, fit_boxes, short_ids, true_size
+from yolov1_jax.data import limits, splits
+from yolov1_jax.data.dataset import Dataset, Example
+from yolov1_jax.data.files import Tree, stem, text
 from yolov1_jax.data.images import ImageFile
-from yolov1_jax.data.splits import Splits, mentioned
+from yolov1_jax.data.layout import Entry, Layout, collect
+from yolov1_jax.data.locate import Locator, parts
+from yolov1_jax.data.repairs import repair, true_size
 from yolov1_jax.errors import UserError, some
-from yolov1_jax.paths import read_text
+
+SUFFIX = ".json"
+OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")  # beside instances_*.json
 
 Item = dict[str, Any]
 
 
-def splits(root: Path, names: list[str]) -> Splits:
-    """Of a folder that holds these JSON files: one, or one for each split."""
-    names = [name for name in names if basename(name).startswith("instances_")] or names
-    if len(names) == 1:
-        return Splits({}, partial(read, root / names[0]))
-    named = [(split, name) for name in names if (split := mentioned(name))]
-    if not 0 < len(named) == len(dict(named)):
-        raise UserError(f"{root} holds several JSON files; name the one in COCO's format: {some(names)}.")
-    return Splits.of(str(root), {split: partial(read, root / name) for split, name in named})
+class NotCoco(UserError):
+    """A JSON file holds something else."""
 
 
-def read(path: Path) -> Dataset:
-    limits.require_size(path, limits.JSON_BYTES)
-    try:
-        document = json.loads(read_text(path))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise UserError(f"{path} is not valid JSON: {error}") from error
-    try:
-        return _dataset(path, document)
-    except (KeyError, TypeError, AttributeError) as error:
-        fault = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise UserError(f"{path} is not in COCO's format, with images, annotations and categories: {fault}.") from error
+class Catalogue(NamedTuple):
+    """A file's categories."""
+
+    names: dict[str, str]  # by id
+    parents: dict[str, str]  # those that have no objects and only group others, as Roboflow's first does
 
 
-def _dataset(path: Path, document: Item) -> Dataset:
-    images, categories = _by_id(path, document, "images"), _by_id(path, document, "categories")
-    classes = {id: str(category["name"]).strip() for id, category in categories.items()}
-    if nameless := [id for id, name in classes.items() if not name or categories[id]["name"] is None]:
-        raise UserError(f"{path}: category {nameless[0]} has no name.")
-    objects: dict[str, list[Item]] = {id: [] for id in images}
-    for item in document.get("annotations") or ():
-        for key, known in (("image_id", images), ("category_id", classes)):
-            if str(item[key]) not in known:
-                raise UserError(f"{path}: annotation {item.get('id')} has the {key} {item[key]}, which is not listed.")
-        objects[str(item["image_id"])].append(item)
+class Content(NamedTuple):
+    """What a file says of one image."""
 
-    files = _locate(path, [image["file_name"].replace("\\", "/") for image in images.values()])
-    if twice := [file for file, count in Counter(files).items() if count > 1]:
-        raise UserError(f"{path} lists an image more than once: {some(twice)}.")
-    entries = zip(short_ids(files), files, images.values(), objects.values(), strict=True)
-    dataset = collect(str(path), partial(_example, path, classes), entries)
-    dataset.classes, dataset.labelled = tuple(sorted(set(classes.values()))), any(objects.values())
+    image: Item
+    objects: list[Item]
+    rank: int  # in order of id
+    catalogue: Catalogue
+
+
+def file_layout(file: str) -> Layout:
+    """Of one file, which has no splits."""
+    return Layout({"": _entries(file, _document(file))}, read, [file])
+
+
+def sibling_pictures(file: str) -> Iterator[str]:
+    """The pictures of the COCO files beside this one, which may share its folder of images."""
+    for other in sorted(os.listdir(dirname(file))):
+        if other.lower().endswith(SUFFIX) and other != basename(file) and not other.startswith(OTHER_TASKS):
+            with suppress(UserError):
+                yield from (entry.picture for entry in file_layout(join(dirname(file), other)).splits[""])
+
+
+def folder_layout(tree: Tree) -> Layout:
+    """Of a folder with COCO files, whose names or folders tell their splits."""
+    files = tree.ending(SUFFIX)
+    beside = [file for file in files if basename(file).startswith(OTHER_TASKS)]
+    beside = beside if any(basename(file).startswith("instances_") for file in files) else []
+    entries, strays = {}, []
+    for file in sorted(set(files) - set(beside)):
+        try:
+            entries[file] = _entries(file, _document(file))
+        except NotCoco as error:
+            strays.append(error)
+    if not entries:
+        raise strays[0]
+
+    files, named = list(entries), splits.among(map(stem, entries))
+    folders = splits.by_folder([tree.relative(file) for file in files])
+    own = [named.get(stem(file)) or splits.split_of_file(stem(file)) for file in files]
+    layout = Layout({}, read, beside)
+    for split, group in splits.group(files, [a or b for a, b in zip(own, folders, strict=True)]).items():
+        layout.splits[split] = [entry for file in group for entry in entries[file]]
+        if len({entry.picture for entry in layout.splits[split]}) < len(layout.splits[split]):
+            raise UserError(f"{tree.root} holds several JSON files for the same images; name one: {some(group)}.")
+        layout.also_read += group
+    return layout
+
+
+def read(entries: Sequence[Entry]) -> Dataset:
+    """The images with their objects."""
+    dataset = collect(_example, entries)
+    catalogues = {entry.annotation: entry.content.catalogue for entry in entries}.values()
+    dataset.classes = tuple(sorted({name for own in catalogues for name in own.names.values()}))
+    dataset.parents = tuple(name for own in catalogues for name in own.parents.values())
+    dataset.labelled = any(entry.content.objects for entry in entries)
+    crowds = np.concatenate([[], *(example.crowd for example in dataset.examples)])
+    if crowds.any():
+        dataset.warnings.insert(
+            0,
+            f"{entries[0].annotation}: {crowds.sum():.0f} of {len(crowds)} objects have iscrowd set, so are neither "
+            "learned nor scored. CVAT marks every mask as a crowd: if these are single objects, set iscrowd to 0",
+        )
     return dataset
 
 
-def _by_id(path: Path, document: Item, key: str) -> dict[str, Item]:
+def _document(file: str) -> Item:
+    content = text(file, limits.JSON_BYTES)
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise (UserError if '"images"' in content or '"annotations"' in content else NotCoco)(
+            f"{file} is not valid JSON: {error}"
+        ) from error
+    if not (isinstance(document, dict) and document.keys() & {"images", "annotations"}):
+        raise NotCoco(f"{file} is not in COCO's format, with images, annotations and categories.")
+    return document
+
+
+def _entries(file: str, document: Item) -> list[Entry]:
+    try:
+        images, categories = _by_id(file, document, "images"), _by_id(file, document, "categories")
+        if nameless := [id for id, one in categories.items() if one["name"] is None or not str(one["name"]).strip()]:
+            raise UserError(f"{file}: category {nameless[0]} has no name.")
+        objects: dict[str, list[Item]] = {id: [] for id in images}
+        for item in (items := document.get("annotations") or ()):
+            for key, known in (("image_id", images), ("category_id", categories)):
+                if str(item[key]) not in known:
+                    raise UserError(
+                        f"{file}: annotation {item.get('id')} has the {key} {item[key]}, which is not listed."
+                    )
+            objects[str(item["image_id"])].append(item)
+        catalogue = _catalogue(categories, {str(item["category_id"]) for item in items})
+        pictures = _locate(file, [image["file_name"].replace("\\", "/") for image in images.values()])
+    except (KeyError, TypeError, AttributeError) as error:
+        fault = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise UserError(f"{file} is not in COCO's format, with images, annotations and categories: {fault}.") from error
+    if twice := [picture for picture, count in Counter(pictures).items() if count > 1]:
+        raise UserError(f"{file} lists an image more than once: {some(twice)}.")
+    in_order = sorted(images, key=lambda id: (0, id) if isinstance(images[id]["id"], str) else (len(id), id))
+    ranks = {id: rank for rank, id in enumerate(in_order)}
+    contents = (Content(image, objects[id], ranks[id], catalogue) for id, image in images.items())
+    return [Entry(picture, file, None, content) for picture, content in zip(pictures, contents, strict=True)]
+
+
+def _by_id(file: str, document: Item, key: str) -> dict[str, Item]:
     items = {str(item["id"]): item for item in document[key]}
     if len(items) < len(document[key]):
-        raise UserError(f"{path}: two of its {key} have the same id.")
+        raise UserError(f"{file}: two of its {key} have the same id.")
     return items
 
 
-def _locate(path: Path, names: list[str]) -> list[str]:
-    """The images, in whichever of the usual folders holds most of a sample, with or without their own folders."""
-    split = path.stem.removeprefix("instances_")
-    inside = (split, f"images/{split}", "", "images", "data", "JPEGImages")
-    bases, word = (path.parent, path.parent.parent), mentioned(split)
-    folders = [base / folder for base in bases for folder in inside]
-    folders += [folder for base in bases for folder in sorted(base.glob(f"{word}*"))] if word else []
-    sample = names[:: len(names) // 50 + 1]
-    ways = [(realpath(folder), form) for form in (str, basename) for folder in folders]
-    found = [sum(isfile(join(folder, form(name))) for name in sample) for folder, form in ways]
-    folder, form = ways[np.argmax(found)] if any(found) else (str(path.parent), str)
-    return [str(Path(folder, form(name))) for name in names]
+def _catalogue(categories: dict[str, Item], used: set[str]) -> Catalogue:
+    names = {id: str(category["name"]).strip() for id, category in categories.items()}
+    groups = {id: str(category.get("supercategory")).strip() for id, category in categories.items()}
+    members = Counter(groups.values())
+    parents = {id: name for id, name in names.items() if id not in used and members[name] and groups[id] != name}
+    return Catalogue({id: name for id, name in names.items() if id not in parents}, parents)
 
 
-def _example(
-    path: Path, classes: dict[str, str], id: str, file: str, image: Item, objects: list[Item], warnings: list[str]
-) -> Example:
-    origin = f"{path}, image {image['file_name']}"
+def _locate(file: str, names: list[str]) -> list[str]:
+    """The images, in the nearest folder that holds a good part of them, with or without their own folders."""
+    home, sample = dirname(file), names[:: len(names) // 50 + 1]
+    locator = Locator(home)
+
+    def find(folder: str, kept: int, name: str) -> str | None:
+        if kept:
+            return locator.under(folder, parts(name)[-kept:])
+        return path if isfile(path := normpath(join(folder, name))) else None
+
+    ways = [
+        ((*rank[:2], -kept, *rank[2:]), folder, kept)
+        for rank, folder in _folders(file, locator)
+        for kept in (99, 3, 2, 1)
+    ]
+    ways.append(((0.5,), home, 0))  # as it is written, which may lead anywhere
+    counts = [sum(bool(find(folder, kept, name)) for name in sample) for _, folder, kept in ways]
+    if not any(counts):
+        return [normpath(join(home, name)) for name in names]
+    (rank, folder, kept), *others = sorted(
+        way for way, count in zip(ways, counts, strict=True) if 2 * count > max(counts)
+    )
+    if rivals := [rival for same, rival, _ in others if same == rank and realpath(rival) != realpath(folder)]:
+        raise UserError(
+            f"The images of {file} could be in {folder} or in {rivals[0]}. Move the file into the right one."
+        )
+    folder = realpath(folder)
+    return [find(folder, kept, name) or join(folder, *parts(name)[-kept:]) for name in names]
+
+
+def _folders(file: str, locator: Locator) -> Iterator[tuple[tuple[float, ...], str]]:
+    """The folders that a file's images may be in, each after how far it is from being the file's own."""
+    home, name = dirname(file), stem(file).removeprefix("instances_")
+    split = splits.split_of_file(name) or splits.last_split("/".join(home.split("/")[-2:]))
+
+    def fits(folder: str) -> bool:
+        return not splits.gist(folder) or bool(splits.split_of(folder)) or folder.lower() == name.lower()
+
+    def inside(folder: str) -> list[str]:
+        with suppress(OSError), os.scandir(folder) as found:
+            return sorted(one.name for one in found if one.is_dir() and one.name[0] != ".")
+        return []
+
+    # What lies beside annotations/ is as near as what lies in it.
+    for away, base in ((0, home), (1 if splits.gist(basename(home)) else 0.1, dirname(home))):
+        firsts = [first for first in inside(base) if base == home or fits(first)]
+        routes = [[first, second] for first in firsts for second in inside(join(base, first)) if fits(second)]
+        for route in [[], *([first] for first in firsts), *routes]:
+            theirs = splits.last_split("/".join([basename(base), *route]))
+            wrong = bool(split and theirs and theirs != split)
+            likeness = 0 if name.lower() in map(str.lower, route) else 1 if split and theirs == split else 2
+            yield (2 if wrong else away, likeness, not all(map(fits, route)), len(route)), join(base, *route)
+
+
+def _example(id: str, entry: Entry, warnings: list[str]) -> Example:
+    image, objects, rank, catalogue = entry.content
+    origin = f"{entry.annotation}, image {image['file_name']}"
     limits.require_objects(origin, len(objects))
     try:
         boxes = np.array([item["bbox"] for item in objects], float).reshape(len(objects), 4)
-        if not np.isfinite(boxes).all():
+        degrees = np.array([_rotation(item) for item in objects], float)
+        if not np.isfinite(boxes.sum() + degrees.sum()):
             raise ValueError
         areas = np.array([item.get("area") or 0 for item in objects], float)
         crowd = np.array([int(item.get("iscrowd") or 0) for item in objects], bool)
-        stated = round(float(image.get("width") or 0)), round(float(image.get("height") or 0))
+        sides = round(float(image.get("width") or 0)), round(float(image.get("height") or 0))
     except (KeyError, ValueError, TypeError, OverflowError):
-        raise UserError(f"{origin}: each bbox must be four numbers, and sizes, area and iscrowd one") from None
-    corners = np.sort([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], axis=0)  # drawn from any corner
-    labels = tuple(classes[str(item["category_id"])] for item in objects)
-    size = true_size(ImageFile(file), stated if min(stated) > 0 else None, origin, warnings)
-    example = Example(id, ImageFile(file), size, np.hstack(list(corners)), labels, crowd, crowd, areas)
-    return fit_boxes(example, origin, warnings)
+        raise UserError(
+            f"{origin}: each bbox must be four numbers, and sizes, area, rotation and iscrowd one"
+        ) from None
+    corners = np.hstack(list(np.sort([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], axis=0)))  # drawn from any corner
+    labels = tuple(catalogue.names[str(item["category_id"])] for item in objects)
+    picture, stated = ImageFile(entry.picture), sides if min(sides) > 0 else None
+    size, place = true_size(picture, stated), (str(entry.annotation), rank)
+    return repair(
+        Example(id, picture, size, corners, labels, crowd, crowd, areas, place), origin, warnings, stated, degrees
+    )
+
+
+def _rotation(item: Item) -> Any:
+    """CVAT writes a turned box as it was before turning, with the degrees as an attribute."""
+    return (attributes.get("rotation") if isinstance(attributes := item.get("attributes"), dict) else 0) or 0

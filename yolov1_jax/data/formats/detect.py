@@ -1,70 +1,138 @@
 """Which reader a file or folder needs."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from os.path import basename
-from pathlib import Path
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from os.path import basename, dirname, isdir, join, splitext
 
-from yolov1_jax.data.dataset import Dataset, short_ids
-from yolov1_jax.data.files import file_names, image_names
-from yolov1_jax.data.formats import coco, loose_voc, people_art, voc, yolo_text, yolo_yaml
-from yolov1_jax.data.splits import Splits
+from yolov1_jax.data import images, lists
+from yolov1_jax.data.files import Tree, shallowest, stem, walk
+from yolov1_jax.data.formats import coco, darknet, people_art, ultralytics, unread, voc, yolo_folders
+from yolov1_jax.data.layout import Entry, Layout
+from yolov1_jax.data.locate import Pictures
 from yolov1_jax.errors import UserError, some
 
-YAML = (".yaml", ".yml")
+USUAL_DESCRIPTIONS = ("data.yaml", "obj.data")
 
 
-def splits(path: Path) -> Splits:
-    if path.is_dir():
-        return _folder(path)
-    if path.suffix.lower() == ".json":
-        return Splits({}, partial(coco.read, path))
-    if path.suffix.lower() in YAML:
-        return yolo_text.splits(yolo_yaml.read(path))
-    raise UserError(f"{path} is no dataset: give a folder, a COCO .json or a YOLO .yaml.")
+def read_layout(path: str) -> tuple[Layout, list[Tree]]:
+    """A source's layout, and the folders whose files it answers for."""
+    if isdir(path):
+        layout, trees = _folder(tree := walk(path)), [tree]
+    elif path.lower().endswith((*ultralytics.SUFFIXES, darknet.SUFFIX)):
+        layout, trees = _described(path, tree := walk(dirname(path))), [tree]
+        trees *= any(entry.picture.startswith(tree.root) for own in layout.splits.values() for entry in own)
+    elif hint := unread.identify(path):
+        raise UserError(f"{path}: {hint}")
+    elif path.lower().endswith(coco.SUFFIX):
+        return _coco_file(path)
+    else:
+        raise UserError(f"{path} is no dataset: give a folder, a COCO .json, a YOLO .yaml or Darknet's .data.")
+    return layout, [*trees, *_further_folders(layout, [tree.root for tree in trees])]
 
 
-def _folder(root: Path) -> Splits:
-    if people_art.splits(root):
-        return _listed(root, people_art.splits(root), people_art.read)
-    if voc.splits(root) and (root / "JPEGImages").is_dir() and (root / "Annotations").is_dir():
-        return _listed(root, voc.splits(root), voc.read)
-    if inside := sorted(str(path.parents[1]) for path in root.glob("*/ImageSets/Main")):
-        raise UserError(f"{root} holds whole datasets; name one: {some(inside)}.")
-
-    pictures, others = image_names(root), file_names(root, (".xml", ".json", ".txt", ".names", *YAML))
-    xml, json, yaml = ([name for name in others if name.lower().endswith(kind)] for kind in (".xml", ".json", YAML))
-    known = {key for name in pictures for key in (basename(name), Path(name).stem)}
-    if xml and pictures and (not (json or yaml) or any(Path(name).stem in known for name in xml)):
-        return loose_voc.splits(root, pictures, xml)
-    if voc.splits(root):
-        return _listed(root, voc.splits(root), voc.read)
-    if description := _description(root, [name for name in yaml if "/" not in name], others):
-        return yolo_text.splits(description)
-    if json:
-        return coco.splits(root, json)
-    if not pictures:
-        raise UserError(f"{root} holds no images. Name the folder that has both the images and their labels.")
-    if any(Path(name).stem in known for name in others):
-        raise UserError(f"{root} has text labels but no class names: add a data.yaml with `names: [cat, dog]`.")
-    return Splits.by_folder(str(root), pictures, partial(_unlabelled, root))
+def _further_folders(layout: Layout, covered: list[str]) -> Iterator[Tree]:
+    """The folders elsewhere that hold its pictures or labels."""
+    files = (file for own in layout.splits.values() for entry in own for file in entry[:2] if file)
+    for folder in sorted(set(map(dirname, files))):
+        if isdir(folder) and not join(folder, "").startswith(tuple(join(root, "") for root in covered)):
+            covered.append(folder)
+            yield walk(folder)
 
 
-def _listed(root: Path, names: list[str], read: Callable[[Path, Sequence[str] | None], Dataset]) -> Splits:
-    return Splits({name: partial(read, root, [name]) for name in names}, partial(read, root, None))
+def _coco_file(file: str) -> tuple[Layout, list[Tree]]:
+    """A COCO file answers for the folders of its pictures, less what belongs to the files beside it."""
+    layout = coco.file_layout(file)
+    pictures = {entry.picture for entry in layout.splits[""]}
+    trees = [walk(folder) for folder in sorted(set(map(dirname, pictures))) if isdir(folder)]
+    for tree in trees:
+        tree.files = [one for one in tree.files if dirname(one) == tree.root and not one.lower().endswith(coco.SUFFIX)]
+    if any(not pictures.issuperset(tree.pictures) for tree in trees):
+        layout.also_read += coco.sibling_pictures(file)
+    return layout, trees
 
 
-def _description(root: Path, yaml: list[str], others: list[str]) -> yolo_yaml.Description | None:
-    if len(yaml) > 1 and "data.yaml" not in yaml:
-        raise UserError(f"{root} holds several YAML files; name one: {some(yaml)}.")
-    if yaml:
-        return yolo_yaml.read(root / ("data.yaml" if "data.yaml" in yaml else yaml[0]))
-    lists = [yolo_yaml.read(root / name) for name in others if basename(name) in yolo_yaml.NAME_LISTS]
-    if differing := [str(one.path) for one in lists if one.names != lists[0].names]:
-        raise UserError(f"{lists[0].path} and {differing[0]} list different classes.")
-    return yolo_yaml.Description(root / lists[0].path.name, lists[0].names) if lists else None
+def _described(file: str, tree: Tree) -> Layout:
+    return (darknet if file.lower().endswith(darknet.SUFFIX) else ultralytics).layout(file, tree)
 
 
-def _unlabelled(root: Path, pictures: list[str]) -> Dataset:
-    entries = [(id, f"{root}/{name}", None) for id, name in zip(short_ids(pictures), pictures, strict=True)]
-    return voc.read_all(root, entries, labelled=False)
+def _folder(whole: Tree) -> Layout:
+    """Of several formats in one folder, the one that annotates most pictures is read."""
+    if people_art.list_files(whole):
+        return people_art.layout(whole)
+    if voc.is_devkit(whole):
+        return voc.devkit_layout(whole)
+    pictures = Pictures(whole.pictures)
+    foreign = _foreign(whole, pictures)
+    tree = Tree(whole.root, [file for file in whole.files if file not in foreign])
+    description = _description(tree)
+    inside = {found[1] for file in tree.ending(".txt") if (found := re.match(r"(?i)(.*)/ImageSets/Main/", file))}
+    if not description and (inside := {one for one in inside if dirname(one) == tree.root}):
+        raise UserError(f"{tree.root} holds whole datasets; name one: {some(sorted(inside))}.")
+
+    xml, texts = (sum(stem(file) in pictures for file in tree.ending(suffix)) for suffix in (".xml", ".txt"))
+    xml = xml or len(voc.pair(tree)[0])
+    named = bool(description or yolo_folders.name_lists(tree))
+    if tree.ending(coco.SUFFIX) and (layout := _coco_folder(tree, rivals=max(xml, texts * named, bool(description)))):
+        return layout
+    if description and texts >= xml:
+        below = [file for file in tree.files if file.startswith(join(dirname(description), ""))]
+        return _described(description, Tree(dirname(description), below))
+    if named and (texts > xml or not (xml or foreign)):
+        return yolo_folders.undescribed_layout(tree) if not description else _described(description, tree)
+    if xml:
+        return voc.loose_layout(tree)
+    if foreign:
+        raise UserError("{}: {}".format(*next(iter(foreign.items()))))
+    if not tree.pictures:
+        others = f" Pillow does not open {some(files)}." if (files := tree.ending(images.FOREIGN_SUFFIXES)) else ""
+        others += f" {some(tree.unreadable or whole.unreadable)} may not be read." if whole.unreadable else ""
+        raise UserError(f"{tree.root} holds no images.{others} Name the folder that has the images and their labels.")
+    if texts:
+        raise UserError(f"{tree.root} has text labels but no class names: add a data.yaml with `names: [cat, dog]`.")
+    if tree.ending(coco.SUFFIX):
+        return coco.folder_layout(tree)  # which says what is wrong with them
+    groups, used = lists.divide(tree, tree.pictures)
+    return Layout({split: [Entry(one, None) for one in own] for split, own in groups.items()}, voc.read, used)
+
+
+def _coco_folder(tree: Tree, rivals: int) -> Layout | None:
+    """Unless another format annotates as many pictures."""
+    try:
+        layout = coco.folder_layout(tree)
+    except UserError as error:
+        if rivals or isinstance(error, coco.NotCoco):
+            return None
+        raise
+    pictures = {entry.picture for own in layout.splits.values() for entry in own if entry.content.objects}
+    return layout if not rivals or len(pictures) > rivals else None
+
+
+def _description(tree: Tree) -> str | None:
+    """The nearest YAML or .data file that describes a dataset, unless a list of class names is nearer."""
+    files = tree.ending((*ultralytics.SUFFIXES, darknet.SUFFIX))
+    files = [
+        file
+        for file in files
+        if ultralytics.describes_data(file)
+        or darknet.describes_data(file)
+        or basename(file).lower() in USUAL_DESCRIPTIONS
+    ]
+    nearest = [file for file in shallowest([*files, *yolo_folders.name_lists(tree)]) if file in files]
+    for name in USUAL_DESCRIPTIONS:
+        nearest = [file for file in nearest if basename(file).lower() == name] or nearest
+    if len(nearest) > 1:
+        raise UserError(f"{tree.root} holds several files that describe a dataset; name one: {some(nearest)}.")
+    return nearest[0] if nearest else None
+
+
+def _foreign(tree: Tree, pictures: Pictures) -> dict[str, str]:
+    """The files in formats that are not read, and what to say of each. A few speak for those of a folder's pictures."""
+    kinds = defaultdict(list)
+    for file in tree.ending(unread.ANNOTATIONS):
+        kinds[dirname(file), splitext(file)[1], stem(file) in pictures].append(file)
+    found: dict[str, str] = {}
+    for (_, _, paired), files in kinds.items():
+        hints = {file: hint for file in files[:20] if (hint := unread.identify(file))}
+        found |= dict.fromkeys(files, next(iter(hints.values()))) if paired and hints else hints
+    return found

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from yolov1_jax.data.dataset import Dataset, Example, fit_boxes
+from yolov1_jax.data.dataset import Dataset, Example
 from yolov1_jax.data.formats.voc_xml import PIXEL_OFFSET
+from yolov1_jax.data.repairs import repair
 from yolov1_jax.data.tfds_records import RecordImage, Records, prepared
 from yolov1_jax.errors import UserError
 
@@ -37,4 +38,4 @@ def _example(records: Records, index: int, classes: tuple[str, ...], warnings: l
     labels = tuple(classes[label] for label in objects["label"])
     difficult = np.asarray(objects["is_difficult"], bool)
     example = Example(Path(filename).stem, RecordImage(records, index), size, boxes, labels, difficult)
-    return fit_boxes(example, filename, warnings)
+    return repair(example, filename, warnings)
