@@ -10,6 +10,8 @@ Value = str | np.ndarray  # the name of a node's output, or a constant
 
 
 class Graph:
+    """The nodes and constants of a graph with one input."""
+
     def __init__(self, input_name: str, input_shape: Sequence[Any]) -> None:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
@@ -24,18 +26,21 @@ class Graph:
         return outputs
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
+        """Adds a node with one output."""
         return self.ops(kind, 1, *inputs, **attributes)[0]
 
     def cast(self, x: Value, dtype: Any) -> str:
+        """Adds a conversion to a NumPy type."""
         return self.op("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
     def shape(self, sides: Sequence[Any]) -> Value:
-        """Each side is a number, or one of the input's."""
+        """A shape as a value. Each side is a number, or one of the input's."""
         if all(isinstance(side, int | np.integer) for side in sides):
             return np.array(sides, np.int64)
         return self.op("Concat", *([s] if isinstance(s, int) else self._sides[str(s)] for s in sides), axis=0)
 
     def reshape(self, x: Value, sides: Sequence[Any]) -> str:
+        """Adds a change of shape."""
         return self.op("Reshape", x, self.shape(sides))
 
     def _name(self, value: Any) -> str:
