@@ -6,51 +6,17 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from data_files import CAT, CAT_ROW, EXPECTED, NAMES, NO, NO_ROW, coco, objects, write
 
-from support import annotation
 from yolov1_jax.data import limits
-from yolov1_jax.data.sources import Opener, open_dataset, open_for_model
-from yolov1_jax.data.training_data import open_for_training
+from yolov1_jax.data.sources import Opener, open_dataset
 from yolov1_jax.errors import UserError
 from yolov1_jax.metrics.average_precision import score
 from yolov1_jax.metrics.detections import Detections, Truth
 
-CAT, NO = annotation([("cat", 11, 21, 50, 60)], (100, 80)), annotation([("no", 1, 1, 100, 40)], (100, 80))
-CAT_ROW, NO_ROW = "0 0.3 0.5 0.4 0.5\n", "1 0.5 0.25 1 0.5\n"
-EXPECTED = {"a": [("cat", [10, 20, 50, 60])], "b": [("no", [0, 0, 100, 40])]}
-NAMES = "names: [cat, no]\n"
-
-
-def write(root, files):
-    """A file whose content is None is a picture, unlike any other."""
-    for number, (name, content) in enumerate(files.items()):
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        if content is None:
-            pixels = np.random.default_rng(number).integers(0, 256, (4, 5, 3), np.uint8)
-            Image.fromarray(pixels).resize((100, 80)).save(root / name, format="png")
-        else:
-            (root / name).write_bytes(content.encode() if isinstance(content, str) else json.dumps(content).encode())
-    return root
-
-
-def coco(a="a.png", b="b.png", **changes):
-    return {
-        "images": [{"id": 7, "file_name": a, "width": 100, "height": 80}, {"id": 0, "file_name": b}],
-        "categories": [{"id": 90, "name": "no"}, {"id": 3, "name": "cat"}],
-        "annotations": [
-            {"id": 1, "image_id": 0, "category_id": 90, "bbox": [0, 0, 100, 40]},
-            {"id": 1, "image_id": 7, "category_id": "3", "bbox": [10, "20", 40, 40], "iscrowd": 0} | changes,
-        ],
-    }
-
 
 def named(xml, name):
     return xml.replace("<size>", f"<filename>{name}</filename><size>")
-
-
-def objects(dataset):
-    return {e.id: list(zip(e.labels, e.boxes.round(6).tolist(), strict=True)) for e in dataset.checked().examples}
 
 
 BESIDE, APART = {"a.png": None, "b.JPG": None}, {"images/a.png": None, "images/b.png": None}
@@ -187,67 +153,6 @@ def test_an_annotation_file_over_the_limit_is_refused_unread(layout, name, tmp_p
     os.truncate(write(tmp_path, LAYOUTS[layout]) / name, limits.JSON_BYTES + 1)
     with pytest.raises(UserError, match=f"{name}: its 2,000,000,001 bytes are over the limit"):
         open_dataset(str(tmp_path)).checked()
-
-
-def pictures(root, count):
-    return write(root, {f"{i}.{kind}": CAT if kind == "xml" else None for i in range(count) for kind in ("png", "xml")})
-
-
-def ids(dataset):
-    return {example.id for example in dataset.examples}
-
-
-def test_a_hold_out_follows_from_the_names_and_keeps_copies_together(tmp_path, caplog):
-    small, large = str(pictures(tmp_path / "small", 50)), str(pictures(tmp_path / "large", 200))
-    train, val = map(ids, Opener().open_pair(large, large))
-    assert f"{len(val)} of its 200 images are held out" in caplog.text
-    assert 25 < len(val) < 55 and len(train | val) == len(train) + len(val) == 200
-    assert ids(open_dataset(f"{small}:val")) == val & ids(open_dataset(small))
-
-    for i in range(50):
-        for kind in ("png", "xml"):
-            shutil.copy(f"{small}/{i}.{kind}", f"{small}/copy of {i}.{kind}")
-    held = ids(open_dataset(f"{small}:val"))
-    assert {f"copy of {id}" for id in held if id.isdecimal()} == {id for id in held if not id.isdecimal()} != set()
-
-
-def test_roboflows_augmented_copies_stay_together(tmp_path):
-    files = {
-        f"{i}_jpg.rf.{copy}{i}.{kind}": CAT if kind == "xml" else None
-        for i in range(20)
-        for copy in "abc"
-        for kind in ("png", "xml")
-    }
-    photos = [
-        {id.partition(".")[0] for id in ids(part)} for part in Opener().open_pair(*[str(write(tmp_path, files))] * 2)
-    ]
-    assert all(photos) and not set.intersection(*photos)
-
-
-def test_only_data_that_would_be_both_trained_on_and_scored_is_divided(tmp_path):
-    first = str(pictures(tmp_path / "field_test", 2))
-    second = str(
-        write(tmp_path / "second", {"0.xml": CAT, "1.xml": CAT, "0.png": None, "x/2.xml": CAT, "x/2.png": None})
-    )
-    for name in ("0.png", "x/2.png"):
-        Image.new("RGB", (100, 80), (0, 0, 30 * len(name))).save(f"{second}/{name}")
-    assert [len(part) for part in Opener().open_pair(first, second)] == [2, 2]
-    train, val = Opener().open_pair(first, first)
-    witnesses = open_for_training(first, first, allow_overlap=False, begun=None).record["hold_out_witnesses"]
-    moved = str(shutil.copytree(first, tmp_path / "moved"))
-    assert len(train) == len(val) == 1 and ids(open_for_model(moved, witnesses)) == ids(val)
-    assert [len(open_for_model(*both)) for both in [(first, []), (f"{first}:all", witnesses), (second, witnesses)]] == [
-        2
-    ] * 3
-    with pytest.raises(UserError, match="too few"):
-        open_dataset(f"{pictures(tmp_path / 'one', 1)}:val")
-
-
-def test_a_lone_training_split_is_divided_but_never_scored_whole(tmp_path):
-    root = str(write(tmp_path, LAYOUTS["YOLO from another machine"]))
-    assert [len(part) for part in Opener().open_pair(root, root)] == [1, 1] and len(open_dataset(root, "train")) == 2
-    with pytest.raises(UserError, match="Unknown split"):
-        open_for_model(root, [])
 
 
 @pytest.mark.filterwarnings("ignore:.*OpenCV")

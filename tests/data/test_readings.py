@@ -1,0 +1,277 @@
+"""Where two readings of a dataset fit, the nearest is taken, or both are shown."""
+
+import json
+import shutil
+
+import pytest
+from data_files import CAT, CAT_ROW, EXPECTED, NAMES, NO, NO_ROW, cats, coco, ids, labelled, objects, paths, write
+from PIL import ExifTags, Image, ImageDraw
+
+from support import annotation
+from yolov1_jax.data import images
+from yolov1_jax.data.sources import Opener, open_dataset
+from yolov1_jax.data.summary import summarise
+from yolov1_jax.errors import UserError
+
+
+def splits(source):
+    """Each split's pictures, by their paths from the source's folder."""
+    root = source if source.is_dir() else source.parent
+    names = [name.removeprefix(str(source)) for name in Opener().pictures_by_split(str(source))]
+    return {name[1:]: paths(open_dataset(f"{source}{name}"), root) for name in names}
+
+
+def scored(yolov1, data, results, *flags):
+    status, out, err = yolov1("evaluate", "--data", data, "--detections", results, "--json", *flags)
+    assert status == 0, err
+    return json.loads(out)["map"]
+
+
+DARKNET = labelled([f"data/obj/{name}" for name in "abc"], ".txt") | {
+    "data/obj.names": "cat\n",
+    "data/train.txt": "data/obj/a.jpg\ndata/obj/b.jpg\n",
+    "data/test.txt": "data/obj/c.jpg\n",
+}
+OBJ_DATA = "classes= 1\ntrain  = data/train.txt\n#valid = x\nvalid = data/test.txt\nnames = data/obj.names\neval=coco\n"
+
+
+def test_darknets_lists_are_its_splits(tmp_path, yolov1):
+    root = write(tmp_path, DARKNET | {"data/obj.data": OBJ_DATA, "data/coco.names": "person", "data/dog.jpg": None})
+    write(root, {"cfg/obj.data": OBJ_DATA, "results/cat.txt": "c 0.9 11 21 50 60"})
+    for source in ("data", "data/obj.data", "cfg/obj.data"):
+        assert [ids(part) for part in Opener().open_pair(*[f"{root}/{source}"] * 2)] == [{"a", "b"}, {"c"}]
+        assert scored(yolov1, f"{root}/{source}:val", root / "results") == 1
+
+
+def test_darknets_lists_count_without_a_data_file(tmp_path):
+    assert splits(write(tmp_path, DARKNET) / "data") == {"train": ["obj/a.jpg", "obj/b.jpg"], "test": ["obj/c.jpg"]}
+
+
+def test_a_valid_list_that_is_the_training_list_is_no_split(tmp_path):
+    root = write(tmp_path, DARKNET | {"data/obj.data": OBJ_DATA.replace("test", "train")}) / "data"
+    assert sorted(map(len, Opener().open_pair(str(root), str(root)))) == [1, 1]
+
+
+ROBOFLOW = {
+    f"{split}/{kind}": own
+    for split in ("train", "valid")
+    for kind, own in (("images/1.jpg", None), ("labels/1.txt", CAT_ROW))
+}
+OWN = {"train": ["train/images/1.jpg"], "val": ["valid/images/1.jpg"]}
+
+
+def test_an_exports_own_folders_win_over_a_neighbours(tmp_path):
+    write(tmp_path, ROBOFLOW | {"test/images/1.jpg": None})
+    described = {"data.yaml": f"train: ../train/images\nval: ../valid/images\ntest: ../test/images\n{NAMES}"}
+    assert splits(root := write(tmp_path / "export", ROBOFLOW | described)) == OWN
+    assert f"{root}/train/images is read, and not {tmp_path}/train/images" in open_dataset(str(root)).warnings[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "train: /content/kit-2/train/images\nval: /content/kit-2/valid/images",
+        "train: C:\\Users\\me\\Train\\images\nval: C:\\Users\\me\\Valid\\images",
+        "train: kit-2/train/images\nval: kit-2/valid/images",
+        "path: ../datasets/kit\ntrain: train/images\nval: valid/images",
+        "path: /mnt/train/kit\nTrain: train/images/\nval: [valid/images/1.jpg]",
+        "path: ORIGINAL\ntrain: train/images\nval: valid/images",
+        "train: ORIGINAL/train/images\nval: ORIGINAL/valid/images",
+    ],
+)
+def test_paths_from_elsewhere_lead_to_the_folders_beside_the_file(text, tmp_path):
+    text = text.replace("ORIGINAL", str(write(tmp_path / "original", ROBOFLOW)))
+    assert splits(write(tmp_path / "copy", ROBOFLOW | {"data.yaml": f"{text}\n{NAMES}"})) == OWN
+
+
+@pytest.mark.parametrize(
+    "text", ["path: {}\ntrain: train/images", "train: {}/train/images", "path: ../../far\ntrain: train"]
+)
+def test_a_yaml_file_may_describe_data_elsewhere(text, tmp_path):
+    far = write(tmp_path / "far", ROBOFLOW)
+    root = write(tmp_path / "project/configs", {"cats.yaml": f"{text.format(far)}\n{NAMES}", "logo.png": None})
+    dataset = open_dataset(f"{root}/cats.yaml")
+    assert paths(dataset, far) == ["train/images/1.jpg"] and not dataset.warnings
+
+
+def test_a_missing_split_is_not_read_from_anothers_folder(tmp_path):
+    files = labelled(["images/1"], ".txt") | {"data.yaml": f"train: images\nval: /x/valid/images\n{NAMES}"}
+    assert splits(write(tmp_path / "folders", files)) == {"train": ["images/1.jpg"]}
+    files = labelled(["train/1"], ".txt") | {"data.yaml": f"train: train\nval: v.txt\n{NAMES}", "v.txt": "/x/val/1.jpg"}
+    with pytest.raises(UserError, match="/x/val/1.jpg: missing"):
+        splits(write(tmp_path / "lists", files))
+
+
+def test_a_folder_that_only_shares_its_name_is_refused_with_both(tmp_path):
+    far = write(tmp_path / "far", labelled(["images/a"], ".txt"))
+    root = write(tmp_path / "near", {"images/logo.png": None, "data.yaml": f"train: {far}/images\n{NAMES}"})
+    with pytest.raises(UserError, match=f"could be {root}/images or {far}/images"):
+        open_dataset(str(root))
+
+
+@pytest.mark.parametrize(
+    ("file", "right", "wrong"),
+    [
+        ("val.json", "val_images", "images"),
+        ("val.json", "images/valid", "."),
+        ("annotations/val.json", "val/images", "train/images"),
+        ("annotations/instances_val2017.json", "val2017", "val2014"),
+        ("annotations/instances_Validation.json", "images/Validation", "images/Train"),
+        ("annotations/cats_val.json", "cats_val", "cats_train"),
+        ("export/val.json", "export/images", "val"),
+        ("result.json", "images", "drawn"),
+        ("valid/_annotations.coco.json", "valid", "train"),
+    ],
+)
+def test_a_coco_files_images_are_the_nearest(file, right, wrong, tmp_path):
+    write(tmp_path, {file: cats("1.jpg"), f"{right}/1.jpg": None, f"{wrong}/1.jpg": None})
+    assert paths(open_dataset(str(tmp_path / file)), tmp_path) == [f"{right}/1.jpg"]
+
+
+def test_two_image_folders_that_fit_alike_are_both_shown(tmp_path):
+    write(tmp_path, {"x.json": cats("1.jpg"), "day/1.jpg": None, "night/1.jpg": None})
+    with pytest.raises(UserError, match=f"could be in {tmp_path}/day or in {tmp_path}/night"):
+        open_dataset(str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("folders", "expected"),
+    [
+        (["paris", "rome", "val_gardena"], [""]),
+        (["beaker", "test_tube"], [""]),
+        (["bus", "train", "blood_test"], [""]),
+        (["train_station", "val_gardena"], [""]),
+        (["train", "val", "val_gardena"], ["train", "val", "other"]),
+        (["cars_train", "cars_val"], ["train", "val"]),
+        (["TrainSet", "Validation images", "test2017"], ["train", "val", "test"]),
+        (["train", "eval"], ["train", "val"]),
+    ],
+)
+def test_a_split_is_a_folder_that_says_nothing_else(folders, expected, tmp_path):
+    xml = write(tmp_path / "xml", labelled([f"{folder}/1" for folder in folders]))
+    files = {
+        f"{folder}/{name}": own for folder in folders for name, own in (("1.jpg", None), ("x.json", cats("1.jpg")))
+    }
+    for root in (xml, write(tmp_path / "coco", files)):
+        assert set(found := splits(root)) == set(expected) and sum(map(len, found.values())) == len(folders)
+
+
+def test_a_turned_box_gives_the_box_around_it(tmp_path):
+    turn = "<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes>"
+    xml = write(tmp_path / "voc", {"a.jpg": None, "a.xml": annotation([("cat", 13, 21, 52, 28, turn)], (100, 80))})
+    assert objects(open_dataset(str(xml))) == {"a": [("cat", [28, 4, 36, 44])]}
+    document = cats("a.jpg", bbox=[30, 30, 40, 10], attributes={"rotation": 330})
+    (box,) = open_dataset(str(write(tmp_path / "coco", {"a.jpg": None, "x.json": document}))).examples[0].boxes
+    across, down = 20 * 0.75**0.5 + 2.5, 10 + 5 * 0.75**0.5
+    assert box.tolist() == pytest.approx([50 - across, 35 - down, 50 + across, 35 + down])
+
+
+@pytest.mark.parametrize("orientation", [5, 6, 7, 8])
+def test_boxes_on_the_stored_pixels_are_turned_with_them(orientation, tmp_path):
+    stored, exif = Image.new("RGB", (100, 80)), Image.Exif()
+    ImageDraw.Draw(stored).rectangle((10, 5, 39, 24), "white")
+    exif[ExifTags.Base.Orientation] = orientation
+    stored.save(write(tmp_path, {"a.xml": annotation([("cat", 11, 6, 40, 25)], (100, 80))}) / "a.png", exif=exif)
+    (example,) = (dataset := open_dataset(str(tmp_path))).examples
+    assert tuple(example.boxes[0]) == images.read(example.image).getbbox() and "EXIF" in dataset.warnings[0]
+    write(tmp_path, {"a.xml": annotation([("cat", 11, 6, 40, 25)], (80, 100))})
+    assert objects(open_dataset(str(tmp_path))) == {"a": [("cat", [10, 5, 40, 25])]}
+
+
+def test_a_repeated_row_is_dropped_and_reported(tmp_path, yolov1):
+    root = write(tmp_path / "data", {"a.jpg": None, "a.txt": CAT_ROW + NO_ROW + CAT_ROW, "data.yaml": NAMES})
+    results = write(tmp_path / "results", {"cat.txt": "a 0.9 11 21 50 60", "no.txt": "a 0.9 1 1 100 40"})
+    assert open_dataset(str(root)).warnings == [f"{root}/a.txt: 1 of its boxes repeat another and are dropped"]
+    assert scored(yolov1, root, results) == 1
+
+
+def test_a_blank_line_is_no_class(tmp_path):
+    dataset = open_dataset(str(write(tmp_path, {"b.jpg": None, "b.txt": NO_ROW, "classes.txt": "cat\r\r\nno\r\r\n"})))
+    assert dataset.classes == ("cat", "no") and objects(dataset) == {"b": EXPECTED["b"]}
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"data.yaml": "names:\n  0: cat\n  0: no\n"}, "line 3 repeats the key '0'"),
+        ({"data.yaml": f"train: a\ntrain: b\n{NAMES}"}, "repeats the key 'train'"),
+        ({"classes.txt": "cat\nno", "x/classes.txt": "no\ncat"}, r"\(cat, no\) and .*x/classes.txt \(no, cat\)"),
+        ({"a.yaml": NAMES, "b.yaml": NAMES}, "name one: .*a.yaml, .*b.yaml"),
+        ({"obj.data": "classes = 3\nnames = obj.names", "obj.names": "cat"}, "classes is 3, but .*obj.names has 1"),
+        ({"obj.data": "names = data/obj.names"}, "obj.names', is missing"),
+    ],
+)
+def test_classes_in_doubt_are_refused(files, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        open_dataset(str(write(tmp_path, labelled(["a"], ".txt") | files)))
+
+
+@pytest.mark.parametrize("key", ["nc", "train", "path", "names"])
+def test_a_yaml_file_of_aliases_is_refused_without_expanding_it(key, tmp_path):
+    text = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 10}]\n" for i in range(30))
+    write(tmp_path, labelled(["a"], ".txt") | {"data.yaml": f"{text}{key}: *a30\n" + NAMES * (key != "names")})
+    with pytest.raises(UserError, match=f"data.yaml.* {key}|needs a name"):
+        open_dataset(str(tmp_path))
+
+
+@pytest.mark.parametrize("parent", ["my-project", "cat"])
+def test_roboflows_parent_category_is_no_class(parent, tmp_path):
+    document = cats("a.jpg")
+    document["categories"] = [
+        {"id": 0, "name": parent, "supercategory": "none"},
+        *({"id": id, "name": name, "supercategory": parent} for id, name in ((1, "cat"), (2, "unseen"))),
+    ]
+    assert open_dataset(str(write(tmp_path, {"a.jpg": None, "x.json": document}))).classes == ("cat", "unseen")
+
+
+def test_cocos_ties_are_broken_in_order_of_id(tmp_path, yolov1):
+    document = cats("b.jpg", "a.jpg")
+    document["images"][0]["id"], document["images"][1]["id"] = 10, 9
+    document["annotations"] = [document["annotations"][1] | {"image_id": 9}]
+    root = write(tmp_path / "data", {"a.jpg": None, "b.jpg": None, "x.json": document})
+    results = write(tmp_path / "results", {"cat.txt": "b 0.5 11 21 50 60\na 0.5 11 21 50 60"})
+    assert scored(yolov1, root, results, "--metric", "coco") == pytest.approx(1)
+
+
+def test_xml_is_read_in_the_encoding_that_it_declares(tmp_path):
+    xml = '<?xml version="1.0" encoding="gb2312"?>' + CAT.replace("cat", "零件")
+    assert open_dataset(str(write(tmp_path, {"a.jpg": None, "a.xml": xml.encode("gb2312")}))).classes == ("零件",)
+
+
+def test_xml_does_not_read_other_files(tmp_path):
+    xml = f'<!DOCTYPE annotation [<!ENTITY e SYSTEM "{tmp_path}/name">]>' + CAT.replace("cat", "&e;")
+    with pytest.raises(UserError, match="a.xml"):
+        open_dataset(str(write(tmp_path, {"a.jpg": None, "a.xml": xml, "name": "cat"}))).checked()
+
+
+def test_labelme2vocs_drawings_are_not_its_images(tmp_path):
+    files = {"Annotations/a.xml": CAT, "AnnotationsVisualization/a.jpg": None, "JPEGImages/a.jpg": None}
+    assert splits(write(tmp_path, files)) == {"": ["JPEGImages/a.jpg"]}
+
+
+def test_drawings_beside_text_labels_are_not_background(tmp_path):
+    files = {"images/a.jpg": None, "labels/a.txt": CAT_ROW, "drawn/a.jpg": None, "classes.txt": "cat"}
+    assert splits(write(tmp_path, files)) == {"": ["images/a.jpg"]}
+
+
+def test_of_two_formats_the_one_that_annotates_more_is_read(tmp_path):
+    files = {"a.png": None, "b.png": None, "a.xml": NO}
+    for name, more in (("coco", {"x.json": coco()}), ("yolo", {"a.txt": CAT_ROW, "b.txt": NO_ROW, "data.yaml": NAMES})):
+        dataset = open_dataset(str(write(tmp_path / name, files | more)))
+        assert objects(dataset) == EXPECTED and dataset.warnings[0].endswith("a.xml")
+
+
+def test_a_split_without_labels_is_counted_and_noted(tmp_path):
+    described = {"data.yaml": f"train: train/images\nval: valid/images\ntest: test\n{NAMES}", "test/2.jpg": None}
+    summary, _ = summarise(str(root := write(tmp_path, ROBOFLOW | described)), 7, 0.01)
+    assert summary["images"] == 3 and [f"{root}:test has no labels" in one for one in summary["problems"]] == [True]
+    with pytest.raises(UserError, match="test has no labels"):
+        open_dataset(f"{root}:all").checked()
+
+
+def test_an_empty_val_folder_gives_the_hold_out_of_a_missing_one(tmp_path):
+    files = labelled([f"train/{i}" for i in range(9)], ".txt") | {"data.yaml": f"train: train\nval: val\n{NAMES}"}
+    root = str(write(tmp_path, files | {"val/.keep": ""}))
+    train, val = map(ids, Opener().open_pair(root, root))
+    shutil.rmtree(f"{root}/val")
+    assert train and val and [train, val] == [*map(ids, Opener().open_pair(root, root))]
