@@ -6,9 +6,11 @@ import json
 import numpy as np
 from PIL import Image
 
-from support import annotation
-
-CAT, NO = annotation([("cat", 11, 21, 50, 60)], (100, 80)), annotation([("no", 1, 1, 100, 40)], (100, 80))
+_XML = (
+    "<annotation><size><width>100</width><height>80</height></size><object><name>{}</name>"
+    "<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox></object></annotation>"
+)
+CAT, NO = _XML.format("cat", 11, 21, 50, 60), _XML.format("no", 1, 1, 100, 40)
 CAT_ROW, NO_ROW = "0 0.3 0.5 0.4 0.5\n", "1 0.5 0.25 1 0.5\n"
 EXPECTED = {"a": [("cat", [10, 20, 50, 60])], "b": [("no", [0, 0, 100, 40])]}
 NAMES = "names: [cat, no]\n"

@@ -111,7 +111,7 @@ UNREAD = {
 def test_a_format_that_is_not_read_is_refused_by_name(format, tmp_path):
     root = write(tmp_path, {"a.jpg": None} | UNREAD[format])
     for source in (root, root / next(iter(UNREAD[format]))):
-        with pytest.raises(UserError, match=f"It is {format}, which is not read. .* COCO"):
+        with pytest.raises(UserError, match=f"It is {format}, which is not read. .*(COCO|VOC)"):
             open_dataset(str(source))
 
 

@@ -94,6 +94,38 @@ def test_a_yaml_file_may_describe_data_elsewhere(text, tmp_path):
     assert paths(dataset, far) == ["train/images/1.jpg"] and not dataset.warnings
 
 
+def test_a_split_that_an_export_lacks_is_not_a_neighbours(tmp_path):
+    write(tmp_path, {"test/images/1.jpg": None})
+    text = f"train: /kit/train/images\nval: valid/images\ntest: /kit/test/images\n{NAMES}"
+    assert splits(write(tmp_path / "export", ROBOFLOW | {"data.yaml": text})) == OWN
+
+
+def test_the_folders_above_a_dataset_are_no_splits(tmp_path):
+    files = {"images/train/a.jpg": None, "images/val/b.jpg": None, "xml/a.xml": CAT, "xml/b.xml": CAT}
+    assert splits(write(tmp_path / "test", files)) == {"train": ["images/train/a.jpg"], "val": ["images/val/b.jpg"]}
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        {"cat_train.txt": "a.jpg 1\nb.jpg -1", "no_train.txt": "b.jpg 1", "cat_val.txt": "c.jpg 1", "no_val.txt": ""},
+        {"train.txt": "a.jpg 1\nb.jpg 1", "val.txt": "c.jpg 1"},
+        {"train.txt": "/x/JPEGImages/a.jpg\nJPEGImages\\b.jpg", "val.txt": "C", "cat_val.txt": "c  1"},
+    ],
+)
+def test_vocs_lists_as_other_tools_write_them(lists, tmp_path):
+    files = {f"JPEGImages/{id}.jpg": None for id in "abc"} | {f"Annotations/{id}.xml": CAT for id in "abc"}
+    root = write(tmp_path, files | {f"ImageSets/Main/{name}": text for name, text in lists.items()})
+    assert splits(root) == {"train": ["JPEGImages/a.jpg", "JPEGImages/b.jpg"], "val": ["JPEGImages/c.jpg"]}
+
+
+def test_a_description_that_is_not_followed_is_named(tmp_path):
+    root = write(tmp_path, labelled(["a"], ".txt") | {"data.yaml": NAMES, "old/dogs.yaml": "names: [dog]"})
+    assert open_dataset(str(root)).warnings == [
+        f"{root}/old/dogs.yaml is not followed, unless it is named as the source"
+    ]
+
+
 def test_a_missing_split_is_not_read_from_anothers_folder(tmp_path):
     files = labelled(["images/1"], ".txt") | {"data.yaml": f"train: images\nval: /x/valid/images\n{NAMES}"}
     assert splits(write(tmp_path / "folders", files)) == {"train": ["images/1.jpg"]}

@@ -12,10 +12,10 @@ import numpy as np
 from yolov1_jax.augment import SMALLEST_SIDE
 from yolov1_jax.cli.output import plain, print_json, print_rows
 from yolov1_jax.data import cache
-from yolov1_jax.data.dataset import Dataset
+from yolov1_jax.data.dataset import Dataset, brief
 from yolov1_jax.data.order import training_batch
 from yolov1_jax.data.summary import summarise
-from yolov1_jax.errors import UserError, first_few
+from yolov1_jax.errors import UserError
 from yolov1_jax.figures.samples import contact_sheet, training_samples
 from yolov1_jax.grid import Objects
 from yolov1_jax.resample import Canvas
@@ -67,4 +67,4 @@ def _print(summary: dict[str, Any]) -> None:
         )
     print(f"{summary['lost_to_shared_cells']:.2%} of objects are lost to a shared cell at S = {summary['grid']}.")
     problems = [plain(problem) for problem in summary["problems"]]
-    print(f"{len(problems)} problems:{first_few(problems, 20)}" if problems else "No problems.")
+    print(f"{len(problems)} problems:{brief(problems, 20)}" if problems else "No problems.")

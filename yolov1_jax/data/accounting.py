@@ -11,7 +11,6 @@ from yolov1_jax.data.files import Tree
 from yolov1_jax.data.formats import unread
 from yolov1_jax.data.layout import Layout
 from yolov1_jax.data.splits import usual_name
-from yolov1_jax.errors import some
 
 # What exporters leave beside the data, which says nothing of any picture.
 COMPANIONS = re.compile(
@@ -42,7 +41,9 @@ def passed_over(trees: Iterable[Tree], layout: Layout, opened: Collection[str]) 
                 left[dirname(file), _reason(file, owner)].append(basename(file))
     for (folder, reason), names in left.items():
         hint = unread.identify(join(folder, names[0]))
-        problems.append(f"{folder}: {reason} are left out: {some(names)}" + (f". {hint}" if hint else ""))
+        problems.append(
+            f"{folder}: {reason} ({len(names)}) are left out{f' ({hint})' if hint else ''}: {', '.join(names)}"
+        )
     return problems
 
 
@@ -59,7 +60,7 @@ def _reason(file: str, split: str) -> str:
     if split:
         return f"files that only the split {split!r} holds"
     if file.lower().endswith(images.SUFFIXES):
-        return "images that no split names, or that have no annotation,"
+        return "images that are in no split or have no annotation"
     if file.lower().endswith(images.FOREIGN_SUFFIXES):
         return "images in a format that Pillow does not open"
-    return "annotation files with no image in a split, or in another format than the rest,"
+    return "annotation files of another format or with no image in a split"

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -65,9 +66,9 @@ class Dataset:
         if self.errors:
             raise UserError(f"{self.name} cannot be used:{first_few(self.errors)}")
         if not self.examples:
-            raise UserError(f"{self.name} holds no images.{first_few(self.warnings)}")
+            raise UserError(f"{self.name} holds no images.{brief(self.warnings, 10)}")
         if self.warnings:
-            log.warning("%s has %d flaws:%s", self.name, len(self.warnings), first_few(self.warnings))
+            log.warning("%s has %d flaws:%s", self.name, len(self.warnings), brief(self.warnings, 10))
         return self
 
     def digest(self) -> str:
@@ -108,6 +109,13 @@ class PackedObjects(NamedTuple):
         mask = np.arange(self.most) < self.counts[indices, None]
         rows = np.where(mask, self.starts[indices, None] + np.arange(self.most), -1)
         return self.boxes[rows], self.labels[rows], mask
+
+
+def brief(problems: Sequence[str], limit: int) -> str:
+    """An indented list of the first problems, with long lists of files cut short."""
+    shown = [re.sub(r"^(.{300}[^,]*), .{40,}", r"\1, ...", problem) for problem in problems]
+    whole = shown[:limit] == list(problems)
+    return first_few(shown, limit) + ("" if whole else "\n  `yolov1 inspect --json` has them in full.")
 
 
 def join(name: str, parts: Sequence[Dataset]) -> Dataset:

@@ -81,6 +81,27 @@ def by_words(path: str) -> tuple[Layout, list[Tree]]:
     return Layout(entries, read), [whole]
 
 
+def as_written(path: str) -> tuple[Layout, list[Tree]]:
+    """A YAML file's folders where its paths lead, even if there are nearer ones."""
+    file = os.path.join(path, "data.yaml") if os.path.isdir(path) else path
+    if not ultralytics.describes_data(file):
+        return with_fewer_suffixes(path)
+    (classes, places, base), tree = ultralytics.read(file), walk(dirname(file))
+    layout = Layout({}, partial(yolo_text.read, classes))
+    for split, stated in places.items():
+        options = (
+            [os.path.normpath(os.path.join(tree.root, base, one)), f"{tree.root}/{one.lstrip('./')}"] for one in stated
+        )
+        pictures = [one for own in options for one in walk(next(filter(os.path.isdir, own), own[0])).ending(SUFFIXES)]
+        labels = yolo_folders.label_files(tree, pictures, Locator(tree.root))
+        if pictures and (split == "train" or stated != places.get("train")):
+            layout.splits[split] = [Entry(picture, labels.get(picture)) for picture in pictures]
+    return layout, [tree]
+
+
+READINGS = (with_fewer_suffixes, by_words, as_written, detect.read_layout)
+
+
 def is_held(dataset: Dataset) -> list[bool]:
     """The hold-out, in which only files with the same bytes were copies."""
     return hold_out.by_groups(dataset, [_hash(image) for image in dataset.images])
@@ -94,7 +115,7 @@ def trained_on(witnesses: Sequence[str], dataset: Dataset) -> bool:
 
 def layout_of(witnesses: Sequence[str], path: str) -> tuple[Layout, list[Tree]]:
     """A source as it was read when a model was trained on one side of it, or else as it is read today."""
-    for read_layout in (with_fewer_suffixes, by_words):
+    for read_layout in READINGS[:-1]:
         with suppress(UserError):
             layout, trees = read_layout(path)
             if (

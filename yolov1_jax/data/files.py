@@ -101,6 +101,6 @@ def head(file: str) -> bytes:
     """Enough of a file to tell its format by; nothing if it cannot be read."""
     try:
         with open(file, "rb") as opened:
-            return opened.read(2**16)
+            return opened.read(2**16).replace(b"\0", b"")  # so that UTF-16 is recognised too
     except OSError:
         return b""

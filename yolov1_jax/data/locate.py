@@ -29,9 +29,9 @@ class Locator:
         self.home = home
         self.warnings: dict[str, str] = {}
         self._listings: dict[str, dict[str, list[str]]] = {}
-        self._needless_dots = False
+        self._needless_dots = self._has_folders = False
 
-    def names_in(self, folder: str) -> dict[str, list[str]]:
+    def _names_in(self, folder: str) -> dict[str, list[str]]:
         """A folder's names by their folded form; none if it cannot be listed."""
         if folder not in self._listings:
             self._listings[folder] = listing = dict[str, list[str]]()
@@ -42,7 +42,7 @@ class Locator:
     def under(self, folder: str, names: Iterable[str]) -> str | None:
         """The path that these names lead to from a folder, each in its own case or else in any."""
         for name in names:
-            if not (alike := self.names_in(folder).get(fold(name))):
+            if not (alike := self._names_in(folder).get(fold(name))):
                 return None
             folder = join(folder, name if name in alike else alike[0])
         return folder
@@ -52,61 +52,69 @@ class Locator:
 
         What lies in home wins over what lies outside it, even if only the end of the path leads there.
         """
-        own, stated = parts(stated), stated.replace("\\", "/")
-        stated = join(os.path.expanduser(base.replace("\\", "/")), os.path.expanduser(stated))
-        names, bases = parts(stated), [folder for folder in (*first, self.home) if self._is_inside(folder)]
-        written = next(filter(os.path.exists, (normpath(join(folder, stated)) for folder in (*first, self.home))), None)
-        if written and (self._is_inside(written) or not (os.path.isabs(stated) or stated.startswith("../"))):
-            return written
-        near, kept = self._by_its_end(bases, names, len(own), least=len(own) if base and written else 1)
-        if near and written and realpath(near) != realpath(written):
-            if kept == 1 < len(own):
-                raise UserError(f"{stated!r} in {self.home} could be {near} or {written}. Remove one, or write ./NAME.")
-            self.warnings.setdefault(dirname(written), f"{near} is read, and not {written}, which lies further away")
-        if stated.startswith("../") and not (
-            base or first
-        ):  # Roboflow writes these, so a split that it lacks is not a neighbour's
-            self._needless_dots |= bool(near)
-            if self._needless_dots:
-                return near
-        above = [dirname(self.home), dirname(dirname(self.home))]  # Darknet is run from there
-        return near or written or self._by_its_end(above, names, len(own), least=min(2, len(names)))[0]
+        own = len(parts(stated))
+        stated = join(*(os.path.expanduser(path.replace("\\", "/")) for path in (base, stated)))
+        names, starts, climbs = parts(stated), (*first, self.home), stated.startswith("../")
+        written = next(filter(os.path.exists, (normpath(join(start, stated)) for start in starts)), None)
+        near = written if written and (self._is_inside(written) or not (climbs or os.path.isabs(stated))) else None
+        if not near:
+            least = max(1, own) if base and written else 1
+            near, kept = self._by_its_end([*filter(self._is_inside, starts)], names, own, least)
+            if near and written and realpath(near) != realpath(written):
+                if kept == 1 < len(names):
+                    raise UserError(f"{stated!r} could be {near} or {written}. Remove one, or correct the path.")
+                self.warnings.setdefault(dirname(written), f"{near} is read, and not {written}, which is further away")
+        if first:
+            return near or written or self._above(names, own)
+
+        # Once one split's folder is found at home, another that is missing there is not taken from a neighbour.
+        self._needless_dots |= bool(near and climbs and not base and near != written)  # as Roboflow writes them
+        self._has_folders |= bool(near and os.path.isdir(near))
+        if near or (climbs and self._needless_dots):
+            return near
+        return written or (None if self._has_folders else self._above(names, own))
 
     def find_picture(self, stated: str, *first: str) -> str | None:
         """The same for a picture, which is sought by its name in all of home if its folders are gone."""
         if found := self.find(stated, *first):
             return found
         *folders, name = parts(stated) or [""]
-        options = self._pictures.nearest("/".join([*folders, name]), name)
+        options = self._pictures.nearest("/".join([*folders[-2:], name]), name)
         if len(options) > 1:
             raise UserError(f"{stated!r} could be any of {some(options)}.")
         return options[0] if options else None
 
     @cached_property
     def _pictures(self) -> "Pictures":
-        return Pictures(walk(self.home).pictures)
+        return Pictures(self.home, walk(self.home).pictures)
+
+    def _above(self, names: Sequence[str], own: int) -> str | None:
+        """Darknet's paths start from the folder that it is run in, above that of its .data file."""
+        parent = dirname(self.home)
+        return self._by_its_end([parent, dirname(parent)], names, own, least=min(2, len(names)))[0]
 
     def _is_inside(self, path: str) -> bool:
         return join(path, "").startswith(join(self.home, ""))
 
     def _by_its_end(self, bases: Sequence[str], names: Sequence[str], own: int, least: int) -> tuple[str | None, int]:
-        """Where the longest end of a path leads, and its length. No split's folder among its last `own` is dropped."""
+        """Where a path's longest end leads, and its length. A val/ or test/ among its last `own` names is kept."""
         for start in range(len(names) - least + 1):
             dropped = split_of(names[start - 1]) if start > len(names) - own else None
             for base in bases:
-                if dropped in (None, last_split(base)) and (found := self.under(base, names[start:])):
+                if dropped in (None, "train", last_split(base)) and (found := self.under(base, names[start:])):
                     return found, len(names) - start
         return None, 0
 
 
 class Pictures:
-    """Pictures by their names, to pair other files with."""
+    """Pictures by their names, to pair other files with. The folders above `root` play no part."""
 
-    def __init__(self, pictures: Iterable[str]) -> None:
+    def __init__(self, root: str, pictures: Iterable[str]) -> None:
+        self._root = root
         self._named = defaultdict[str, list[str]](list)
         self._placed = defaultdict[tuple[frozenset[str], str], list[str]](list)
         for picture in pictures:
-            words = _words(picture)
+            words = _words(self._folder(picture))
             for name in (fold(stem(picture)), fold(basename(picture))):
                 self._named[name].append(picture)
                 self._placed[words, name].append(picture)
@@ -116,30 +124,25 @@ class Pictures:
 
     def nearest(self, file: str, name: str) -> list[str]:
         """Those of this name, with or without a suffix, whose folders differ least from the file's."""
-        options = self._named.get(fold(name), [])
-        if len(options) > 1:
-            options = self._placed.get((_words(file), fold(name)), options)
-        split, folders = last_split(dirname(file)), set(file.split("/")[:-1])
-        options = [one for one in options if not split or last_split(dirname(one)) in (None, split)]
+        folder, options = self._folder(file), self._named.get(fold(name), [])
+        options = self._placed.get((_words(folder), fold(name)), options)
+        if split := last_split(folder):
+            options = [one for one in options if last_split(self._folder(one)) in (None, split)]
         if len(options) < 2:
             return options
-        distances = [
-            (
-                len(_words(file) ^ _words(one)),
-                len(folders.symmetric_difference(one.split("/")[:-1])),
-                name not in (stem(one), basename(one)),
-            )
-            for one in options
-        ]
-        least = min(distances)
-        return [one for one, distance in zip(options, distances, strict=True) if distance == least]
 
+        def distance(picture: str) -> tuple[int, int, bool]:
+            theirs, other_case = self._folder(picture), name not in (stem(picture), basename(picture))
+            return len(_words(folder) ^ _words(theirs)), len({*folder.split("/")} ^ {*theirs.split("/")}), other_case
 
-def _words(file: str) -> frozenset[str]:
-    """A file's folders without the plain words, so that train_images/1/ and labels/train/1/ are alike."""
-    return _folder_words(dirname(file))
+        least = min(map(distance, options))
+        return [one for one in options if distance(one) == least]
+
+    def _folder(self, file: str) -> str:
+        return file.removeprefix(self._root).rpartition("/")[0].removeprefix("/")
 
 
 @lru_cache(4096)
-def _folder_words(folder: str) -> frozenset[str]:
+def _words(folder: str) -> frozenset[str]:
+    """A path's folders without the plain words, so that train_images/1/ and labels/train/1/ are alike."""
     return frozenset(filter(None, (gist(part) + "".join(filter(str.isdigit, part)) for part in folder.split("/"))))

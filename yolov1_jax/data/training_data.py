@@ -11,7 +11,6 @@ from yolov1_jax.data import cache, earlier_runs, fingerprints, hold_out
 from yolov1_jax.data.classified import Classified, open_classified
 from yolov1_jax.data.dataset import Dataset
 from yolov1_jax.data.fingerprints import Fingerprint
-from yolov1_jax.data.formats import detect
 from yolov1_jax.data.hold_out import Role, Witnesses
 from yolov1_jax.data.images import ImageFile, ImageSource
 from yolov1_jax.data.sources import Opener, parse
@@ -154,7 +153,7 @@ def _open_earlier(train: str, evaluation: str, begun: Mapping[str, Any]) -> tupl
     moved = train != named["train"] or not any(os.path.exists(source) for source, _ in then)
     if now != then and not (moved and [splits for _, splits in now] == [splits for _, splits in then]):
         raise UserError(f"data.eval has changed since the run began, from {named['eval']} to {evaluation}. {_ANEW}")
-    for read_layout in (earlier_runs.with_fewer_suffixes, earlier_runs.by_words, detect.read_layout):
+    for read_layout in earlier_runs.READINGS:
         with suppress(UserError):
             opener = Opener(read_layout, earlier_runs.is_held, by_rank=False)
             training, scored = opener.open_pair(train, evaluation)

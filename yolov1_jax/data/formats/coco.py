@@ -109,7 +109,9 @@ def _document(file: str) -> Item:
         raise (UserError if '"images"' in content or '"annotations"' in content else NotCoco)(
             f"{file} is not valid JSON: {error}"
         ) from error
-    if not (isinstance(document, dict) and document.keys() & {"images", "annotations"}):
+    if not (
+        isinstance(document, dict) and any(isinstance(document.get(key), list) for key in ("images", "annotations"))
+    ):
         raise NotCoco(f"{file} is not in COCO's format, with images, annotations and categories.")
     return document
 
@@ -188,7 +190,9 @@ def _locate(file: str, names: list[str]) -> list[str]:
 def _folders(file: str, locator: Locator) -> Iterator[tuple[tuple[float, ...], str]]:
     """The folders that a file's images may be in, each after how far it is from being the file's own."""
     home, name = dirname(file), stem(file).removeprefix("instances_")
-    split = splits.split_of_file(name) or splits.last_split("/".join(home.split("/")[-2:]))
+    split = splits.split_of_file(name) or splits.last_split(
+        "/".join(home.split("/")[-1 if splits.gist(basename(home)) else -2 :])
+    )
 
     def fits(folder: str) -> bool:
         return not splits.gist(folder) or bool(splits.split_of(folder)) or folder.lower() == name.lower()

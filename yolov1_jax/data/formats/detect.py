@@ -19,9 +19,12 @@ def read_layout(path: str) -> tuple[Layout, list[Tree]]:
     """A source's layout, and the folders whose files it answers for."""
     if isdir(path):
         layout, trees = _folder(tree := walk(path)), [tree]
+        unused = [file for file in _descriptions(tree) if file not in layout.also_read]
+        layout.warnings += [f"{file} is not followed, unless it is named as the source" for file in unused]
     elif path.lower().endswith((*ultralytics.SUFFIXES, darknet.SUFFIX)):
         layout, trees = _described(path, tree := walk(dirname(path))), [tree]
-        trees *= any(entry.picture.startswith(tree.root) for own in layout.splits.values() for entry in own)
+        if not any(entry.picture.startswith(f"{tree.root}/") for own in layout.splits.values() for entry in own):
+            trees = []  # it lies among configs, say
     elif hint := unread.identify(path):
         raise UserError(f"{path}: {hint}")
     elif path.lower().endswith(coco.SUFFIX):
@@ -44,9 +47,14 @@ def _coco_file(file: str) -> tuple[Layout, list[Tree]]:
     """A COCO file answers for the folders of its pictures, less what belongs to the files beside it."""
     layout = coco.file_layout(file)
     pictures = {entry.picture for entry in layout.splits[""]}
-    trees = [walk(folder) for folder in sorted(set(map(dirname, pictures))) if isdir(folder)]
+    trees = list(_further_folders(Layout({"": [Entry(picture, None) for picture in pictures]}, coco.read), []))
     for tree in trees:
-        tree.files = [one for one in tree.files if dirname(one) == tree.root and not one.lower().endswith(coco.SUFFIX)]
+        beside = tree.root == dirname(file)  # where subfolders may be anything
+        tree.files = [
+            one
+            for one in tree.files
+            if not (one.lower().endswith(coco.SUFFIX) or (beside and dirname(one) != tree.root))
+        ]
     if any(not pictures.issuperset(tree.pictures) for tree in trees):
         layout.also_read += coco.sibling_pictures(file)
     return layout, trees
@@ -60,9 +68,9 @@ def _folder(whole: Tree) -> Layout:
     """Of several formats in one folder, the one that annotates most pictures is read."""
     if people_art.list_files(whole):
         return people_art.layout(whole)
-    if voc.is_devkit(whole):
+    if whole.ending(".xml") and voc.is_devkit(whole):
         return voc.devkit_layout(whole)
-    pictures = Pictures(whole.pictures)
+    pictures = Pictures(whole.root, whole.pictures)
     foreign = _foreign(whole, pictures)
     tree = Tree(whole.root, [file for file in whole.files if file not in foreign])
     description = _description(tree)
@@ -78,18 +86,24 @@ def _folder(whole: Tree) -> Layout:
     if description and texts >= xml:
         below = [file for file in tree.files if file.startswith(join(dirname(description), ""))]
         return _described(description, Tree(dirname(description), below))
-    if named and (texts > xml or not (xml or foreign)):
-        return yolo_folders.undescribed_layout(tree) if not description else _described(description, tree)
+    if named and tree.pictures and (texts > xml or not (xml or foreign)):
+        return yolo_folders.undescribed_layout(tree)
     if xml:
         return voc.loose_layout(tree)
     if foreign:
         raise UserError("{}: {}".format(*next(iter(foreign.items()))))
-    if not tree.pictures:
-        others = f" Pillow does not open {some(files)}." if (files := tree.ending(images.FOREIGN_SUFFIXES)) else ""
-        others += f" {some(tree.unreadable or whole.unreadable)} may not be read." if whole.unreadable else ""
-        raise UserError(f"{tree.root} holds no images.{others} Name the folder that has the images and their labels.")
     if texts:
         raise UserError(f"{tree.root} has text labels but no class names: add a data.yaml with `names: [cat, dog]`.")
+    return _unlabelled(whole)
+
+
+def _unlabelled(tree: Tree) -> Layout:
+    if voc.is_devkit(tree):
+        return voc.devkit_layout(tree)
+    if not tree.pictures:
+        others = f" Pillow does not open {some(files)}." if (files := tree.ending(images.FOREIGN_SUFFIXES)) else ""
+        others += f" {some(tree.unreadable)} may not be read." if tree.unreadable else ""
+        raise UserError(f"{tree.root} holds no images.{others} Name the folder that has the images and their labels.")
     if tree.ending(coco.SUFFIX):
         return coco.folder_layout(tree)  # which says what is wrong with them
     groups, used = lists.divide(tree, tree.pictures)
@@ -108,16 +122,15 @@ def _coco_folder(tree: Tree, rivals: int) -> Layout | None:
     return layout if not rivals or len(pictures) > rivals else None
 
 
+def _descriptions(tree: Tree) -> list[str]:
+    """The YAML and .data files that describe a dataset."""
+    tests = (ultralytics.describes_data, darknet.describes_data, lambda file: basename(file) in USUAL_DESCRIPTIONS)
+    return [file for file in tree.ending((*ultralytics.SUFFIXES, darknet.SUFFIX)) if any(test(file) for test in tests)]
+
+
 def _description(tree: Tree) -> str | None:
-    """The nearest YAML or .data file that describes a dataset, unless a list of class names is nearer."""
-    files = tree.ending((*ultralytics.SUFFIXES, darknet.SUFFIX))
-    files = [
-        file
-        for file in files
-        if ultralytics.describes_data(file)
-        or darknet.describes_data(file)
-        or basename(file).lower() in USUAL_DESCRIPTIONS
-    ]
+    """The nearest of those, unless a list of class names is nearer."""
+    files = _descriptions(tree)
     nearest = [file for file in shallowest([*files, *yolo_folders.name_lists(tree)]) if file in files]
     for name in USUAL_DESCRIPTIONS:
         nearest = [file for file in nearest if basename(file).lower() == name] or nearest

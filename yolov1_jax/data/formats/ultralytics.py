@@ -29,13 +29,16 @@ class _Loader(yaml.BaseLoader):
 
 def describes_data(file: str) -> bool:
     """Whether a file is a YAML file with class names, unlike one of settings."""
-    return file.lower().endswith(SUFFIXES) and bool(
-        re.search(rb"""(?mi)(^|[{,\xbf])\s*["']?names["']?\s*:""", head(file))
-    )
+    return file.lower().endswith(SUFFIXES) and bool(re.search(rb"(?i)\bnames\W? *:", head(file)))
 
 
 def layout(file: str, tree: Tree) -> Layout:
     """The splits that a YAML file names. `tree` is of the folder that it lies in."""
+    return yolo_folders.layout(file, tree, *read(file))
+
+
+def read(file: str) -> tuple[Classes, dict[str, list[str]], str]:
+    """A YAML file's classes, each split's paths, and the `path` that those start from."""
     try:
         document = yaml.load(text(file), _Loader)
     except (yaml.YAMLError, RecursionError) as error:
@@ -48,7 +51,7 @@ def layout(file: str, tree: Tree) -> Layout:
         raise UserError(f"{file}: nc is {count}, but there are {len(names)} names.")
     places = {key: own for key, value in document.items() if usual_name(key) and (own := _paths(file, key, value))}
     base = "".join(_paths(file, "path", document.get("path", "")))
-    return yolo_folders.layout(file, tree, Classes(file, names, "kpt_shape" in document), places, base)
+    return Classes(file, names, "kpt_shape" in document), places, base
 
 
 def _names(file: str, names: Any) -> dict[int, str]:

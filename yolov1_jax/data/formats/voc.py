@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from os.path import splitext
 
-from yolov1_jax.data import lists, splits
-from yolov1_jax.data.files import Tree, lines, stem
+from yolov1_jax.data import images, lists, splits
+from yolov1_jax.data.files import Tree, head, lines, stem
 from yolov1_jax.data.formats import voc_xml
 from yolov1_jax.data.layout import Entry, Layout, collect
 from yolov1_jax.data.locate import Pictures, fold, parts
@@ -33,11 +33,12 @@ def devkit_layout(tree: Tree) -> Layout:
     pictures = _by_id(_below(tree, "JPEGImages"), set(tree.pictures))
     annotations = _by_id(_below(tree, "Annotations"), set(tree.ending(".xml")))
 
-    def entry(id: str) -> Entry:
+    def entry(listed: str) -> Entry:
+        id = re.sub(r"(?i)^(.*/)?JPEGImages/", "", listed.replace("\\", "/"))
         picture = pictures.get(id) or pictures.get(fold(id)) or f"{tree.root}/JPEGImages/{id}.jpg"
         name = tree.relative(picture).partition("/")[2]
         keys = (form(key) for form in (str, fold) for key in (splitext(name)[0], name))
-        return Entry(picture, next(filter(None, map(annotations.get, keys)), None), id)
+        return Entry(picture, next(filter(None, map(annotations.get, keys)), None), id if id == listed else None)
 
     layout = Layout({}, read, [*_below(tree, "ImageSets").values()])
     for split, (ids, named) in _lists(tree).items():
@@ -76,7 +77,7 @@ def loose_layout(tree: Tree) -> Layout:
 
 def pair(tree: Tree) -> tuple[dict[str, str], list[str]]:
     """Each picture's XML file, and the errors. <filename> is so often stale that it only decides what names do not."""
-    pictures, pairs, errors = Pictures(tree.pictures), dict[str, str](), []
+    pictures, pairs, errors = Pictures(tree.root, tree.pictures), dict[str, str](), []
     for file in sorted(tree.ending(".xml"), key=lambda file: stem(file) not in pictures):
         options = by_name = pictures.nearest(file, stem(file))
         if len(options) != 1:
@@ -109,18 +110,20 @@ def _lists(tree: Tree) -> dict[str, tuple[list[str], bool]]:
     """Each split's images, and whether they are named by id. Lists for each class serve where a split has no other."""
     files, found = _list_files(tree), dict[str, tuple[list[str], bool]]()
     for name, file in files.items():
-        if any(name.endswith(f"_{other}") for other in files if splits.usual_name(other) or other == "default"):
+        if any(name.endswith(f"_{other}") for other in files) and re.search(rb" (-?1|0)\s*(\n|\Z)", head(file)):
             continue
         listed = lines(file)
-        if by_class := bool(listed) and all(map(_VERDICT.search, listed)) and not splits.usual_name(name):
-            name, listed = splits.split_of_file(name) or "default", [_VERDICT.sub("", line) for line in listed]
+        bare = [_VERDICT.sub("", line) for line in listed]
+        numbered = splits.usual_name(name) and not all(id.lower().endswith(images.SUFFIXES) for id in bare)  # "frame 1"
+        if by_class := all(map(_VERDICT.search, listed)) and not numbered:
+            name, listed = splits.split_of_file(name) or "default", bare
         if listed:
             found[name] = list(dict.fromkeys([*found.get(name, ([],))[0], *listed])), not by_class
     return found
 
 
 def _listed_pictures(tree: Tree) -> tuple[dict[str, list[str]], list[str]]:
-    pictures = Pictures(tree.pictures)
+    pictures = Pictures(tree.root, tree.pictures)
 
     def find(id: str) -> Sequence[str]:
         return pictures.nearest(f"{tree.root}/{id}", "".join(parts(id)[-1:])) or [id]

@@ -41,7 +41,10 @@ def _differ(*both: Classes) -> str:
 
 def undescribed_layout(tree: Tree) -> Layout:
     """The splits of a folder that has only a list of class names."""
-    classes = agreed_names(name_lists(tree))
+    files = name_lists(tree)
+    if any(basename(file) == "obj.names" for file in files):  # Darknet comes with coco.names and others
+        files = [file for file in files if basename(file).lower() in ("obj.names", *NAME_LISTS)]
+    classes = agreed_names(files)
     return layout(classes.file, tree, classes, {})
 
 
@@ -56,6 +59,7 @@ def layout(file: str, tree: Tree, classes: Classes, places: dict[str, list[str]]
         kept = [one for one, split in zip(tree.pictures, within, strict=True) if split or dirname(one) in labelled]
         groups, found.also_read = lists.divide(tree, kept or tree.pictures)
     found.splits = {split: [Entry(picture, labels.get(picture)) for picture in own] for split, own in groups.items()}
+    found.also_read.append(file)
     for other in name_lists(tree):
         if basename(other).lower() in NAME_LISTS and (theirs := agreed_names([other])).names != classes.names:
             found.warnings.append(f"{_differ(classes, theirs)}; the first is read")
@@ -103,7 +107,7 @@ def label_files(tree: Tree, pictures: Iterable[str], locator: Locator) -> dict[s
             labels[picture] = file
 
     if bare := folders.keys() - {dirname(picture) for picture in labels}:
-        named, rivals = Pictures(pictures), defaultdict(list)
+        named, rivals = Pictures(tree.root, pictures), defaultdict(list)
         for file in sorted(set(tree.ending(".txt")) - set(labels.values())):
             for picture in named.nearest(file, stem(file)):
                 rivals[picture].append(file)

@@ -13,7 +13,7 @@ from yolov1_jax.data.files import text
 from yolov1_jax.data.formats import unread
 from yolov1_jax.data.layout import Entry, collect
 from yolov1_jax.data.repairs import repair, true_size
-from yolov1_jax.errors import UserError, some
+from yolov1_jax.errors import UserError
 
 LARGEST = 1.5  # a box may stick out of its image, but a value beyond this is no fraction
 
@@ -31,7 +31,7 @@ def read(classes: Classes, entries: Sequence[Entry]) -> Dataset:
     dataset = collect(partial(_example, classes), entries)
     dataset.classes = tuple(sorted(set(classes.names.values())))
     if dataset.labelled and (bare := [entry.picture for entry in entries if not entry.annotation]):
-        dataset.warnings.insert(0, f"images with no label file count as background: {some(bare)}")
+        dataset.warnings.insert(0, f"images with no label file count as background: {', '.join(bare)}")
     return dataset
 
 
