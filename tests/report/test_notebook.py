@@ -5,6 +5,7 @@ import numpy as np
 from PIL import Image
 
 from support import perturbed
+from yolov1_jax import load
 from yolov1_jax.data.sources import open_dataset
 from yolov1_jax.metrics.average_precision import score
 from yolov1_jax.metrics.detections import Detection
@@ -28,3 +29,13 @@ def test_detections_are_a_list_that_keeps_no_pixels_alive():
     assert "<img" in found._repr_html_() and "left:25.0%;top:25.0%;width:50.0%;height:25.0%" in found._repr_html_()
     del pixels
     assert "<img" not in found._repr_html_() and "&lt;b&gt;" in found._repr_html_()
+
+
+def test_a_detector_and_what_it_returns(small_run, folder):
+    detector = load(small_run)
+    assert "32 × 32 pixels" in detector._repr_html_() and ", ".join(detector.classes) in detector._repr_html_()
+    path = folder / "JPEGImages" / "val_0001.png"
+    image = Image.open(path)
+    from_file, from_memory = detector([path, image], threshold=0.001)
+    assert from_file._repr_html_() == from_memory._repr_html_()
+    assert "<img" in from_file._repr_html_() and f"{len(from_file)} detections" in from_file._repr_html_()

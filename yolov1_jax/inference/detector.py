@@ -28,6 +28,7 @@ from yolov1_jax.inference.pipeline import Output, detect
 from yolov1_jax.metrics.detections import Detection
 from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.models.network import Variables
+from yolov1_jax.report.notebook import Found, detector_html
 from yolov1_jax.resample import Canvas
 
 Picture = str | os.PathLike[str] | Image.Image | np.ndarray | jax.Array
@@ -70,14 +71,16 @@ class Detector:
     def __call__(self, pictures: Any, *, threshold: float = THRESHOLD, nms_iou: float | None = None) -> Any:
         """Each picture's detections, best first. `nms_iou` is by default the model's own, normally 0.5."""
         many = isinstance(pictures, list | tuple)
-        found = []
-        for result in self.stream(
-            pictures if many else [pictures], threshold=threshold, nms_iou=nms_iou, keep_images=False
-        ):
+        pictures, found = pictures if many else [pictures], []
+        results = self.stream(pictures, threshold=threshold, nms_iou=nms_iou, keep_images=False)
+        for picture, result in zip(pictures, results, strict=True):
             if isinstance(result, UserError):
                 raise result
-            found.append(result.detections)
+            found.append(Found(result.detections, picture, partial(_as_image, stretch=self.blueprint.stretch)))
         return found if many else found[0]
+
+    def _repr_html_(self) -> str:
+        return detector_html(self.blueprint)
 
     def stream(
         self,

@@ -2,13 +2,16 @@
 
 import os
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
+import jax
+import numpy as np
 from PIL import Image
 
 from yolov1_jax.errors import UserError
 from yolov1_jax.metrics.detections import Detection
+from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.report.pictures import Box, Picture, data_uri
 
 
@@ -27,8 +30,9 @@ class Found(list[Detection]):
 
     def __init__(self, detections: Iterable[Detection], picture: Any, read: Callable[[Any], Image.Image]) -> None:
         super().__init__(detections)
-        self._picture = (lambda: picture) if isinstance(picture, str | os.PathLike) else weakref.ref(picture)
-        self._read = read
+        path = picture if isinstance(picture, str | os.PathLike) else None
+        held = isinstance(picture, Image.Image | np.ndarray | jax.Array)
+        self._picture, self._read = weakref.ref(picture) if held else lambda: path, read
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)
@@ -42,9 +46,17 @@ class Found(list[Detection]):
         return _render("found", found=self, picture=image and Picture.of("", image.size, data_uri(image), boxes))
 
 
-def detector_html(facts: Mapping[str, object], classes: Sequence[str]) -> str:
-    """A detector as a table of facts, and its classes."""
-    return _render("detector", facts=facts, classes=classes)
+def detector_html(blueprint: Blueprint) -> str:
+    """A detector's input, grid, size and classes."""
+    prediction, variables = blueprint.shapes()
+    grid, _, boxes, _ = prediction.boxes.shape[1:]
+    parameters = sum(array.size for array in jax.tree.leaves(variables["params"]))
+    facts = {
+        "Input": f"{blueprint.image_size} × {blueprint.image_size} pixels",
+        "Grid": f"S = {grid}, B = {boxes}",
+        "Parameters": f"{parameters:,}",
+    }
+    return _render("detector", facts=facts, classes=blueprint.classes)
 
 
 def _render(shown: str, **values: Any) -> str:

@@ -52,8 +52,8 @@ class Picture(NamedTuple):
 
 
 def data_uri(image: Image.Image) -> str:
-    """An RGB picture as a JPEG to embed. It is shrunk in place to at most `SIDE`."""
-    image.thumbnail((SIDE, SIDE))
+    """An RGB picture as a JPEG to embed, at most `SIDE` long."""
+    (image := image.copy()).thumbnail((SIDE, SIDE))
     image.save(file := io.BytesIO(), "JPEG", quality=75)
     return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
 
