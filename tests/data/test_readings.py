@@ -160,6 +160,15 @@ def test_a_coco_files_images_are_the_nearest(file, right, wrong, tmp_path):
     assert paths(open_dataset(str(tmp_path / file)), tmp_path) == [f"{right}/1.jpg"]
 
 
+def test_a_picture_that_a_splits_folder_lacks_is_not_taken_from_another(tmp_path):
+    names = ["1.jpg", "2.jpg", "3.jpg"]
+    files = dict.fromkeys(["val_images/1.jpg", *(f"images/{name}" for name in names)])
+    write(tmp_path, files | {"val.json": cats(*names), "explicit_val.json": cats("images/1.jpg")})
+    assert paths(open_dataset(f"{tmp_path}/explicit_val.json"), tmp_path) == ["images/1.jpg"]
+    with pytest.raises(UserError, match="val_images/2.jpg: missing"):
+        open_dataset(f"{tmp_path}/val.json").checked()
+
+
 def test_two_image_folders_that_fit_alike_are_both_shown(tmp_path):
     write(tmp_path, {"x.json": cats("1.jpg"), "day/1.jpg": None, "night/1.jpg": None})
     with pytest.raises(UserError, match=f"could be in {tmp_path}/day or in {tmp_path}/night"):
@@ -174,6 +183,8 @@ def test_two_image_folders_that_fit_alike_are_both_shown(tmp_path):
         (["bus", "train", "blood_test"], [""]),
         (["train_station", "val_gardena"], [""]),
         (["train", "val", "val_gardena"], ["train", "val", "other"]),
+        (["images", "val", "test_real"], ["train", "val", "other"]),
+        (["train", "val_real"], ["train", "other"]),
         (["cars_train", "cars_val"], ["train", "val"]),
         (["TrainSet", "Validation images", "test2017"], ["train", "val", "test"]),
         (["train", "eval"], ["train", "val"]),

@@ -24,7 +24,8 @@ INTERRUPTED = 130  # the shell's status for Ctrl-C
 CONFIG = "a shipped config's name, such as paper, or a Python file; set any key with --config.KEY=VALUE"
 MODEL = "a work directory, one of its checkpoints/STEP, a .safetensors export, or Darknet's .weights beside its .cfg"
 DATA = (
-    "SOURCE[:SPLIT], several joined by commas; SOURCE is shapes, tfds:voc/2007, a folder, a COCO .json or a YOLO .yaml"
+    "SOURCE[:SPLIT], several joined by commas; "
+    "SOURCE is shapes, tfds:voc/2007, a folder, a COCO .json, a YOLO .yaml or Darknet's .data"
 )
 METRIC = "voc07 (11-point), voc12 (all-point) or coco (default: the run's own, or else voc07)"
 PRECISION = "auto (bfloat16 on accelerators, float32 on the CPU), float32 or bfloat16"

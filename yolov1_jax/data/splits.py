@@ -8,6 +8,7 @@ from functools import lru_cache
 REST = "other"  # the split of what lies in no split's folder
 
 _SPLIT = r"(trainval|train|val|test)(?:ing|id|idation|idate)?"
+_WORD = rf"(?<![a-z]){_SPLIT}(?![a-z])"
 # Words that say nothing of what a folder shows, so that "obj_train_data" is a split and "test_tube" is not.
 _PLAIN = re.compile(
     r"jpe?g|png|images?|imgs?|pictures?|pics|photos?|frames|files|labels?|annotations?|anns?|xmls?|txts?|json|instances"
@@ -54,7 +55,7 @@ def among(names: Iterable[str]) -> dict[str, str]:
     for name in names:
         if split := split_of(name):
             splits[name] = split
-        elif word := re.fullmatch(rf"(.*)(?<![a-z]){_SPLIT}(?![a-z])(.*)", name.lower()):
+        elif word := re.fullmatch(rf"(.*){_WORD}(.*)", name.lower()):
             families[word[1], word[3]][name] = word[2]
     for family in families.values():
         splits |= family if len(set(family.values())) > 1 else {}
@@ -62,18 +63,25 @@ def among(names: Iterable[str]) -> dict[str, str]:
 
 
 def by_folder(names: Sequence[str]) -> list[str | None]:
-    """The split of each relative path: that of its first folder that stands for one."""
+    """The split of each relative path: that of its first folder that stands for one.
+
+    Beside real splits, a folder such as "test_real" is in doubt, and so in `REST`: it is not trained on unasked.
+    """
     folders = {name.rpartition("/")[0] for name in names}
     named = among({part for folder in folders for part in folder.split("/")})
     splits = {folder: next(filter(None, map(named.get, folder.split("/"))), None) for folder in folders}
+    for folder, split in splits.items():
+        if named and not split and {"val", "test"} & set(re.findall(_WORD, folder.lower())):
+            splits[folder] = REST
     return [splits[name.rpartition("/")[0]] for name in names]
 
 
 def group(files: Sequence[str], splits: Iterable[str | None]) -> dict[str, list[str]]:
     """The files of each split. Those of none are "train" if there is no such split; one split alone is named ""."""
-    groups = defaultdict(list)
+    groups = defaultdict[str, list[str]](list)
     for file, split in zip(files, splits, strict=True):
-        groups[split or REST].append(file)
-    if REST in groups and not groups.keys() & {"train", "trainval"}:
-        groups["train"] = groups.pop(REST)
-    return dict(groups) if len(groups.keys() - {REST}) > 1 else {"": list(files)}
+        groups[split or ""].append(file)
+    if rest := groups.pop("", None):
+        groups[REST if groups.keys() & {"train", "trainval"} else "train"] += rest
+    in_doubt = REST in groups and not rest
+    return dict(groups) if len(groups.keys() - {REST}) > 1 or in_doubt else {"": list(files)}

@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from os.path import basename, dirname, isfile, join, normpath, realpath
+from os.path import basename, dirname, join
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,9 @@ import numpy as np
 from yolov1_jax.data import limits, splits
 from yolov1_jax.data.dataset import Dataset, Example
 from yolov1_jax.data.files import Tree, stem, text
+from yolov1_jax.data.formats import coco_images
 from yolov1_jax.data.images import ImageFile
 from yolov1_jax.data.layout import Entry, Layout, collect
-from yolov1_jax.data.locate import Locator, parts
 from yolov1_jax.data.repairs import repair, true_size
 from yolov1_jax.errors import UserError, some
 
@@ -130,7 +130,7 @@ def _entries(file: str, document: Item) -> list[Entry]:
                     )
             objects[str(item["image_id"])].append(item)
         catalogue = _catalogue(categories, {str(item["category_id"]) for item in items})
-        pictures = _locate(file, [image["file_name"].replace("\\", "/") for image in images.values()])
+        pictures = coco_images.locate(file, [image["file_name"].replace("\\", "/") for image in images.values()])
     except (KeyError, TypeError, AttributeError) as error:
         fault = f"{error} is missing" if isinstance(error, KeyError) else error
         raise UserError(f"{file} is not in COCO's format, with images, annotations and categories: {fault}.") from error
@@ -155,62 +155,6 @@ def _catalogue(categories: dict[str, Item], used: set[str]) -> Catalogue:
     members = Counter(groups.values())
     parents = {id: name for id, name in names.items() if id not in used and members[name] and groups[id] != name}
     return Catalogue({id: name for id, name in names.items() if id not in parents}, parents)
-
-
-def _locate(file: str, names: list[str]) -> list[str]:
-    """The images, in the nearest folder that holds a good part of them, with or without their own folders."""
-    home, sample = dirname(file), names[:: len(names) // 50 + 1]
-    locator = Locator(home)
-
-    def find(folder: str, kept: int, name: str) -> str | None:
-        if kept:
-            return locator.under(folder, parts(name)[-kept:])
-        return path if isfile(path := normpath(join(folder, name))) else None
-
-    ways = [
-        ((*rank[:2], -kept, *rank[2:]), folder, kept)
-        for rank, folder in _folders(file, locator)
-        for kept in (99, 3, 2, 1)
-    ]
-    ways.append(((0.5,), home, 0))  # as it is written, which may lead anywhere
-    counts = [sum(bool(find(folder, kept, name)) for name in sample) for _, folder, kept in ways]
-    if not any(counts):
-        return [normpath(join(home, name)) for name in names]
-    (rank, folder, kept), *others = sorted(
-        way for way, count in zip(ways, counts, strict=True) if 2 * count > max(counts)
-    )
-    if rivals := [rival for same, rival, _ in others if same == rank and realpath(rival) != realpath(folder)]:
-        raise UserError(
-            f"The images of {file} could be in {folder} or in {rivals[0]}. Move the file into the right one."
-        )
-    folder = realpath(folder)
-    return [find(folder, kept, name) or join(folder, *parts(name)[-kept:]) for name in names]
-
-
-def _folders(file: str, locator: Locator) -> Iterator[tuple[tuple[float, ...], str]]:
-    """The folders that a file's images may be in, each after how far it is from being the file's own."""
-    home, name = dirname(file), stem(file).removeprefix("instances_")
-    split = splits.split_of_file(name) or splits.last_split(
-        "/".join(home.split("/")[-1 if splits.gist(basename(home)) else -2 :])
-    )
-
-    def fits(folder: str) -> bool:
-        return not splits.gist(folder) or bool(splits.split_of(folder)) or folder.lower() == name.lower()
-
-    def inside(folder: str) -> list[str]:
-        with suppress(OSError), os.scandir(folder) as found:
-            return sorted(one.name for one in found if one.is_dir() and one.name[0] != ".")
-        return []
-
-    # What lies beside annotations/ is as near as what lies in it.
-    for away, base in ((0, home), (1 if splits.gist(basename(home)) else 0.1, dirname(home))):
-        firsts = [first for first in inside(base) if base == home or fits(first)]
-        routes = [[first, second] for first in firsts for second in inside(join(base, first)) if fits(second)]
-        for route in [[], *([first] for first in firsts), *routes]:
-            theirs = splits.last_split("/".join([basename(base), *route]))
-            wrong = bool(split and theirs and theirs != split)
-            likeness = 0 if name.lower() in map(str.lower, route) else 1 if split and theirs == split else 2
-            yield (2 if wrong else away, likeness, not all(map(fits, route)), len(route)), join(base, *route)
 
 
 def _example(id: str, entry: Entry, warnings: list[str]) -> Example:
