@@ -23,9 +23,20 @@ class DenseHead(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "N H W I"], mode: Mode = INFERENCE) -> Prediction:
-        # At full gain the 4,096 inputs of the output layer are so large that the paper's rates overshoot.
-        layers = Stack(self.table, self.slope, gain=1 / 3, name="layers")
+        # Darknet's own gain. At He's, the output layer's 4,096 inputs are so large that the paper's rates overshoot.
+        layers = Stack(self.table, self.slope, gain=1 / 3, output_bias=self._prior, name="layers")
         return unflatten(layers(x, mode), self.grid, self.boxes)
+
+    @nn.nowrap
+    def _prior(self, _key: Array, shape: tuple[int]) -> Float[Array, "S*S*(5*B+C)"]:
+        """Outputs start at their targets' mean: equal classes, no confidence, and a centred box.
+
+        A cell is seldom occupied, so its bias learns slowly. From 0, every layer would raise its gain to supply that
+        mean, until the paper's rates overshoot.
+        """
+        cells = self.grid**2
+        classes, boxes = shape[0] - 5 * self.boxes * cells, self.boxes * cells
+        return jnp.concatenate([jnp.full(classes, cells / classes), jnp.zeros(boxes), jnp.full(4 * boxes, 0.5)])
 
 
 class ConvHead(nn.Module):

@@ -107,6 +107,7 @@ class DenseLayer(nn.Module):
     slope: float = 0.1
     output: bool = False
     gain: float = 1.0
+    bias_init: Callable[..., Array] = nn.initializers.zeros
 
     @nn.compact
     def __call__(self, x: Float[Array, "N ..."], mode: Mode = INFERENCE) -> Float[Array, "N units"]:
@@ -114,7 +115,7 @@ class DenseLayer(nn.Module):
         init = kernel_init(self.layer.activation, 0.01 if self.output else self.gain)
         rows = len(self.get_variable("params", "kernel")) if mode.axis_name else x.shape[1]
         kernel = self.param("kernel", init, (rows, self.layer.units)).astype(x.dtype)
-        bias = self.param("bias", nn.initializers.zeros, (self.layer.units,))
+        bias = self.param("bias", self.bias_init, (self.layer.units,))
         dtype = jnp.float32 if self.output else x.dtype
         if mode.axis_name and rows < x.shape[1]:
             x = ops.split_product(x, kernel, mode.axis_name).astype(dtype)
@@ -130,6 +131,7 @@ class Stack(nn.Module):
     slope: float = 0.1
     gain: float = 1.0  # of the starting weights
     paired: bool = False  # whether plain convolutions start as `looks_linear`
+    output_bias: Callable[..., Array] = nn.initializers.zeros
 
     @nn.compact
     def __call__(self, x: Float[Array, "N H W I"], mode: Mode = INFERENCE) -> Float[Array, "N ..."]:
@@ -145,7 +147,8 @@ class Stack(nn.Module):
                 case Local():
                     x = LocalLayer(layer, self.slope, name=name)(x)
                 case Dense():
-                    x = DenseLayer(layer, self.slope, output=after is None, gain=self.gain, name=name)(x, mode)
+                    bias = self.output_bias if after is None else nn.initializers.zeros
+                    x = DenseLayer(layer, self.slope, after is None, self.gain, bias, name=name)(x, mode)
                 case Dropout(rate) if mode.train and rate > 0:
                     x = dropout(self.make_rng("dropout"), x, rate, mode.places)
         return x
