@@ -6,6 +6,7 @@ from yolov1_jax.configs import paper
 
 
 def get_config() -> ConfigDict:
+    """`paper` on Darknet's schedule."""
     config = paper.get_config()
     config.epochs = 40_000 * 64 / 16_551
     config.optimizer.update(schedule="darknet", rate=1e-3)

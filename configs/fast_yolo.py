@@ -6,6 +6,7 @@ from yolov1_jax.configs import paper
 
 
 def get_config() -> ConfigDict:
+    """`paper` with nine convolutions."""
     config = paper.get_config()
     config.model.update(trunk="fast", head="fast")
     return config

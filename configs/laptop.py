@@ -6,6 +6,7 @@ from yolov1_jax.configs import modern_dinov2
 
 
 def get_config() -> ConfigDict:
+    """`modern_dinov2`, frozen and small."""
     config = modern_dinov2.get_config()
     config.update(epochs=6, image_size=224, batch_size=8)
     config.data.update(train="tfds:voc/2007:train", eval="tfds:voc/2007:validation")

@@ -6,6 +6,7 @@ from yolov1_jax.configs import paper
 
 
 def get_config() -> ConfigDict:
+    """`paper` at batch 512."""
     config = paper.get_config()
     config.batch_size = 512
     config.optimizer.base_batch = 64

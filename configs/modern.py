@@ -6,6 +6,7 @@ from yolov1_jax.configs import resnet18
 
 
 def get_config() -> ConfigDict:
+    """`resnet18` with the later losses and augmentations."""
     config = resnet18.get_config()
     config.update(image_size=576, batch_size=32)
     config.model.update(frozen=("conv1",), frozen_statistics=True)

@@ -6,6 +6,7 @@ from yolov1_jax.configs import modern
 
 
 def get_config() -> ConfigDict:
+    """`modern` on a transformer."""
     config = modern.get_config()
     config.update(epochs=30, image_size=448)
     config.model.update(trunk="dinov2", width=256, frozen=(), frozen_statistics=False)

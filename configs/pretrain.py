@@ -6,6 +6,7 @@ from yolov1_jax.configs import paper
 
 
 def get_config() -> ConfigDict:
+    """`paper`'s trunk under a classifier's head."""
     config = paper.get_config()
     config.update(epochs=90, batch_size=256, image_size=224)
     config.data.update(train="tfds:imagenet2012:train", eval="tfds:imagenet2012:validation", canvas=256)

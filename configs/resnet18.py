@@ -6,6 +6,7 @@ from yolov1_jax.configs import paper
 
 
 def get_config() -> ConfigDict:
+    """`paper` with a newer network and optimizer."""
     config = paper.get_config()
     config.update(epochs=100, min_steps=1800)
     config.model.update(trunk="resnet18", head="conv", grid=0, width=512, batch_norm=True, resize="smooth")

@@ -6,6 +6,7 @@ from yolov1_jax.configs import resnet18
 
 
 def get_config() -> ConfigDict:
+    """`resnet18`'s recipe on a tiny trunk."""
     config = resnet18.get_config()
     config.update(epochs=4, min_steps=0, batch_size=16, image_size=96)
     config.data.update(train="shapes:train", eval="shapes:val", canvas=128)

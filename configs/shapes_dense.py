@@ -6,6 +6,7 @@ from yolov1_jax.configs import shapes
 
 
 def get_config() -> ConfigDict:
+    """`shapes` with a dense head."""
     config = shapes.get_config()
     config.update(epochs=6, image_size=80)
     config.model.update(head="dense", grid=5, width=32, hidden=(), dropout=0.1)

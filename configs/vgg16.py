@@ -6,6 +6,7 @@ from yolov1_jax.configs import paper
 
 
 def get_config() -> ConfigDict:
+    """`paper` on VGG-16."""
     config = paper.get_config()
     config.model.trunk = "vgg16"
     return config

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import tempfile
 
 # Before JAX starts, and inherited by every command that the tests run.
@@ -13,7 +15,7 @@ os.environ.update(
 import pytest  # noqa: E402
 from filelock import FileLock  # noqa: E402
 
-from support import SHARED, small_config, write_shapes  # noqa: E402
+from support import SHARED, copy_source, needs_host, small_config, write_shapes  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -65,6 +67,20 @@ def shapes_run(once):
     from yolov1_jax.training.run import train_and_evaluate
 
     return once("shapes", lambda workdir: train_and_evaluate(load_config("shapes"), workdir))
+
+
+@pytest.fixture(scope="session")
+def installed(once):
+    """A folder into which the package's wheel is installed."""
+    needs_host("pypi.org")  # for setuptools
+
+    def fill(site):
+        source = copy_source(site.with_name("source"))
+        subprocess.run([sys.executable, "-m", "build", source], check=True)  # through the sdist
+        pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--target", site]
+        subprocess.run([*pip, *source.glob("dist/*.whl")], check=True)
+
+    return once("site", fill)
 
 
 @pytest.fixture

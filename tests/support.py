@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import sys
 from pathlib import Path
@@ -30,12 +31,10 @@ SMALL = {
 
 
 def small_settings(folder, **more):
-    """Overrides of `shapes` for six quick steps. Write a key's dots as double underscores."""
-    return (
-        SMALL
-        | {"data.train": str(folder), "data.eval": str(folder)}
-        | {k.replace("__", "."): v for k, v in more.items()}
-    )
+    """Overrides of `shapes` for six quick steps. Write a key's dots as double underscores; None drops it."""
+    settings = SMALL | {"data.train": str(folder), "data.eval": str(folder)}
+    settings |= {key.replace("__", "."): value for key, value in more.items()}
+    return {key: value for key, value in settings.items() if value is not None}
 
 
 def small_config(folder, **more):
@@ -163,3 +162,29 @@ def perturbed(dataset, copies=3, noise=0.12, seed=0):
     images = np.where(astray, random.integers(len(dataset), size=len(rows)), truth.images[rows])
     scores = random.random(len(rows)) ** (1 + 10 * spread[:, 0] + 3 * (wrong | astray))
     return Detections(dataset.classes, images, labels, scores, boxes)
+
+
+def built_in_keys():
+    """Every config key, with the options of every built-in part."""
+    from yolov1_jax.training.experiment import Experiment
+
+    parts = [
+        (g.PREFIX, d) for g in Experiment.groups().values() for k in g.kinds().values() for d in k.definitions.values()
+    ]
+    return {*Experiment().flat(), *(prefix + key for prefix, part in parts if part.built_in for key in part.schema)}
+
+
+def interrupted(small_run, workdir):
+    """A copy of the run as it stood after its last checkpoint but one."""
+    shutil.copytree(small_run, workdir)
+    (workdir / "result.json").unlink()
+    shutil.rmtree(workdir / "checkpoints" / "6")
+    return workdir
+
+
+def copy_source(folder):
+    for name in ("yolov1_jax", "configs"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, folder)
+    return folder

@@ -8,10 +8,9 @@ import shutil
 import pytest
 from PIL import Image
 
-from support import ROOT, needs_host
+from support import ROOT, built_in_keys, needs_host
 from yolov1_jax.cli.main import parse
 from yolov1_jax.training.config_files import load_config, shipped
-from yolov1_jax.training.validation import KEYS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("experiments/*/result.md"))]
 TUTORIAL = ROOT / "docs/tutorial.md"
@@ -82,7 +81,7 @@ def test_the_commands_parse():
     assert len(commands) > 15
     for command in commands:
         flags = parse(shlex.split(re.sub(r"\$(VOC|BCCD)", "", command)))
-        if flags.command == "train":
+        if flags.command == "train" and flags.config:
             load_config(flags.config, flags.overrides)
 
 
@@ -95,5 +94,7 @@ def test_links_resolve(page):
 def test_every_key_and_config_is_documented():
     text = text_of(ROOT / "docs/configs.md")
     assert [
-        key for key in [*KEYS, *shipped()] if f"`{key}`" not in text and f"`{key.split('.')[-1]}`" not in text
+        key
+        for key in [*built_in_keys(), *shipped()]
+        if f"`{key}`" not in text and f"`{key.split('.')[-1]}`" not in text
     ] == []

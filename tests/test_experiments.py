@@ -116,7 +116,7 @@ def test_claims(experiment, shapes_run, tmp_path):
 
 def test_a_config_brings_its_own_trunk_head_and_loss(folder, tmp_path, yolov1):
     example, workdir = ROOT / "experiments/plugin_example/config.py", tmp_path / "run"
-    assert yolov1(*train_arguments(folder, workdir), "--config", example)[0] == 0
+    assert yolov1(*train_arguments(folder, workdir, model__width=None), "--config", example)[0] == 0
     assert history(workdir)[-1]["loss_sum_to_one"] > 0 and history(workdir)[-1]["loss"] < history(workdir)[0]["loss"]
     command = [*COMMAND, "evaluate", "--model", workdir, "--data", folder, "--json"]
     refused, done = (

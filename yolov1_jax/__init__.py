@@ -1,19 +1,33 @@
-"""YOLOv1 in JAX. Importing the package alone does not import JAX."""
+"""YOLOv1 in JAX. Each name below is imported when it is first used, so importing the package is quick."""
 
-from __future__ import annotations
-
-from os import PathLike
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from yolov1_jax.inference.detector import Detector
+    from yolov1_jax.evaluation.scoring import evaluate
+    from yolov1_jax.inference.detector import load
+    from yolov1_jax.sweeps import Sweep
+    from yolov1_jax.training.config_files import load_config
+    from yolov1_jax.training.run import Run, train_and_evaluate
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
+__all__ = ["Run", "Sweep", "evaluate", "load", "load_config", "train_and_evaluate"]
+
+_MODULES = {
+    "Run": "training.run",
+    "Sweep": "sweeps",
+    "evaluate": "evaluation.scoring",
+    "load": "inference.detector",
+    "load_config": "training.config_files",
+    "train_and_evaluate": "training.run",
+}
 
 
-def load(model: str | PathLike[str], *, cfg: str | PathLike[str] | None = None, precision: str = "auto") -> Detector:
-    """A detector to call on images, from a work directory, a safetensors export or Darknet's .weights and `cfg`."""
-    from yolov1_jax.inference.detector import Detector
-    from yolov1_jax.storage.loading import load_model
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
-    return Detector(*load_model(model, cfg), precision=precision)
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

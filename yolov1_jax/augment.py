@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,29 +11,38 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from yolov1_jax.boxes import area, size
 from yolov1_jax.colour import recolour, shift_hue
 from yolov1_jax.grid import Objects
+from yolov1_jax.options import Amount, BelowOne, Positive, Range, Share
 from yolov1_jax.resample import Canvas, Rule, resample
 
 SMALLEST_SIDE = 0.01  # objects narrower than this share of the image are not learned
 MOSAIC_ZOOM = 1.6  # a tile shows its picture this much smaller
 
+Jitter = Annotated[Amount, Range(lambda x: x < 0.5, "below 0.5")]
+Factor = Annotated[float, Range(lambda x: x >= 1, "at least 1")]
+Zoom = Annotated[tuple[Positive, Positive], Range(lambda x: x[0] <= x[1], "the smallest and then the largest window")]
+
 
 @dataclass(frozen=True)
 class AugmentOptions:
-    jitter: float = 0.2  # each edge of the window moves by up to this share of it
-    mirror: float = 0.5  # probability
-    saturation: float = 1.5  # largest factor, up or down
-    exposure: float = 1.5
-    hue: float = 0.0  # largest shift, in turns
-    zoom: tuple[float, ...] = (1.0, 1.0)  # the smallest and largest window, relative to the image
-    min_visible: float = 0.0  # objects with less of their area in view are not learned
-    mosaic: float = 0.0  # probability
-    mosaic_until: float = 0.85  # share of the run
+    """How far a random view may depart from its image. The defaults are the paper's."""
+
+    jitter: Jitter = 0.2  # each edge of the window moves by up to this share of it
+    mirror: Share = 0.5  # probability
+    saturation: Factor = 1.5  # largest factor, up or down
+    exposure: Factor = 1.5
+    hue: Share = 0.0  # largest shift, in turns
+    zoom: Zoom = (1.0, 1.0)  # the smallest and largest window, relative to the image
+    min_visible: BelowOne = 0.0  # objects with less of their area in view are not learned
+    mosaic: Share = 0.0  # probability
+    mosaic_until: Share = 0.85  # share of the run
 
 
 PAPER = AugmentOptions()
 
 
 class View(NamedTuple):
+    """What an augmented image shows of its canvas."""
+
     window: Float[Array, "4"]  # corners in the canvas's pixels
     mirror: Bool[Array, ""]
 
@@ -93,6 +102,7 @@ def random_view(key: PRNGKeyArray, canvas: Canvas, options: AugmentOptions, scal
 
 
 def random_colours(key: PRNGKeyArray, image: Float[Array, "H W 3"], options: AugmentOptions) -> Float[Array, "H W 3"]:
+    """The image with its hue, saturation and exposure changed at random."""
     hue, saturation, exposure = jax.random.uniform(jax.random.fold_in(key, 3), (3,), minval=-1)
     if options.hue:
         image = shift_hue(image, hue * options.hue)

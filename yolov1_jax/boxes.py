@@ -23,6 +23,7 @@ def _library(*arrays: Any) -> Any:
 
 
 def centre(boxes: Float[A, "... 4"]) -> Float[A, "... 2"]:
+    """The middle, as (x, y)."""
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
@@ -32,16 +33,18 @@ def size(boxes: Float[A, "... 4"]) -> Float[A, "... 2"]:
 
 
 def area(boxes: Float[A, "... 4"]) -> Float[A, "..."]:
+    """Width times height."""
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
 
 def distance(a: Float[A, "... 4"], b: Float[A, "... 4"]) -> Float[A, "..."]:
-    """Squared, between the two boxes' centres and sizes."""
+    """The squared distance between two boxes' centres and sizes."""
     squares = (centre(a) - centre(b)) ** 2 + (size(a) - size(b)) ** 2
     return squares[..., 0] + squares[..., 1]
 
 
 def corners(centre: Float[A, "... 2"], size: Float[A, "... 2"]) -> Float[A, "... 4"]:
+    """The boxes with these centres and sizes."""
     return _library(centre, size).concatenate([centre - size / 2, centre + size / 2], axis=-1)
 
 

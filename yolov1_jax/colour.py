@@ -11,6 +11,7 @@ def recolour(image: Float[Array, "... 3"], saturation: Array | float, exposure: 
 
 
 def shift_hue(image: Float[Array, "... 3"], turns: Array | float) -> Float[Array, "... 3"]:
+    """Turns the hue by a share of the colour wheel."""
     red, green, blue = jnp.split(image, 3, axis=-1)
     value = jnp.maximum(jnp.maximum(red, green), blue)
     chroma = value - jnp.minimum(jnp.minimum(red, green), blue)

@@ -52,6 +52,11 @@ def local_map(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda values, batch: program(values, jax.device_put(batch, split))
 
 
+def whole_batch(tree: Tree) -> Tree:
+    """Within a step, every device's rows of each array, in the order of the global batch."""
+    return jax.lax.all_gather(tree, AXIS, tiled=True) if jax.lax.axis_size(AXIS) > 1 else tree
+
+
 class Layout:
     """How a training state and its batches lie on the devices of all hosts.
 
@@ -62,33 +67,33 @@ class Layout:
     def __init__(self, split: Any, devices: Sequence[Any] | None = None) -> None:
         self.split = split
         self.devices = sorted(devices or jax.devices(), key=lambda device: device.process_index)
-        self._places = [i for i, device in enumerate(self.devices) if device.process_index == jax.process_index()]
-        self._local = [self.devices[i] for i in self._places]
+        self._indices = [i for i, device in enumerate(self.devices) if device.process_index == jax.process_index()]
+        self._local = [self.devices[i] for i in self._indices]
 
     def compile(self, step: Callable[..., Any]) -> Callable[[Any, Any], Any]:
-        """`step(state, batch)` returns the next state, and figures that all devices share. It consumes the state."""
+        """Maps `step(state, batch) -> (state, metrics)` over the devices. The result consumes its state."""
         structure: Any = jax.tree.structure(self.split)
         # The state goes in flat, because on many hosts pmap hashes its axes.
         axes = tuple(0 if split else None for split in jax.tree.leaves(self.split))
 
         def flat_step(leaves: tuple[Any, ...], batch: Any) -> Any:
-            state, figures = step(structure.unflatten(leaves), batch)
-            return tuple(structure.flatten_up_to(state)), figures
+            state, metrics = step(structure.unflatten(leaves), batch)
+            return tuple(structure.flatten_up_to(state)), metrics
 
         program = jax.pmap(
             flat_step, AXIS, in_axes=(axes, 0), out_axes=(axes, None), devices=self.devices, donate_argnums=0
         )
 
         def update(state: Any, batch: Any) -> Any:
-            leaves, figures = program(tuple(structure.flatten_up_to(state)), batch)
-            return structure.unflatten(leaves), figures
+            leaves, metrics = program(tuple(structure.flatten_up_to(state)), batch)
+            return structure.unflatten(leaves), metrics
 
         return update
 
     def my_rows(self, array: Any) -> Any:
         """The consecutive rows that belong to this host's devices."""
         each = len(array) // len(self.devices)
-        return array[self._places[0] * each : (self._places[-1] + 1) * each]
+        return array[self._indices[0] * each : (self._indices[-1] + 1) * each]
 
     def place_rows(self, rows: Tree) -> Tree:
         """Sends each device its share of this host's rows."""
@@ -96,7 +101,7 @@ class Layout:
         return jax.device_put(shares, _sharding(self._local, split=True))
 
     def place(self, state: Tree) -> Tree:
-        """From the whole state, which every host has."""
+        """Puts a whole state, which every host has, on the devices."""
         whole = _sharding(self._local, split=False)
 
         def put(split: bool, x: Any) -> Any:

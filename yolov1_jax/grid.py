@@ -60,21 +60,31 @@ def unflatten(vector: Float[Array, "... S*S*(5*B+C)"], grid: int, boxes: int) ->
 
 
 def encode(objects: Objects, grid: int, radius: float = 0.0) -> Targets:
-    """Gives each cell the first object whose centre it holds.
+    """The paper's targets: each cell learns the object that `assign` gives it."""
+    return targets_of(objects, assign(objects, grid, radius))
+
+
+def assign(objects: Objects, grid: int, radius: float = 0.0) -> Int[Array, "S S"]:
+    """For each cell, the row of the first object whose centre it holds, or −1.
 
     A cell that holds none takes the nearest object that covers the cell's centre and whose own centre is
     within `radius` cells along both axes.
     """
-    boxes, labels, mask = map(jnp.asarray, objects)
+    boxes, mask = jnp.asarray(objects.boxes), jnp.asarray(objects.mask)
     rows = jnp.where(mask, jnp.arange(len(mask)), len(mask))
-    chosen = jnp.full(grid * grid, len(mask)).at[cell_index(boxes, grid)].min(rows).reshape(grid, grid)
-    present = chosen < len(mask)
-    if radius:
-        offset = jnp.abs(_origins(grid) + 0.5 - centre(boxes) * grid)
-        near = (offset < jnp.minimum(size(boxes) * grid / 2, radius)).all(-1) & mask
-        nearest = jnp.where(near, (offset**2).sum(-1), jnp.inf).argmin(-1)
-        chosen, present = jnp.where(present, chosen, nearest), present | near.any(-1)
-    return Targets(jnp.where(present[..., None], boxes[chosen], 0), labels[chosen] * present, present)
+    first = jnp.full(grid * grid, len(mask)).at[cell_index(boxes, grid)].min(rows).reshape(grid, grid)
+    if not radius:
+        return jnp.where(first < len(mask), first, -1)
+    offset = jnp.abs(_origins(grid) + 0.5 - centre(boxes) * grid)
+    near = (offset < jnp.minimum(size(boxes) * grid / 2, radius)).all(-1) & mask
+    nearest = jnp.where(near, (offset**2).sum(-1), jnp.inf).argmin(-1)
+    return jnp.where(first < len(mask), first, jnp.where(near.any(-1), nearest, -1))
+
+
+def targets_of(objects: Objects, rows: Int[Array, "S S"]) -> Targets:
+    """The targets when each cell learns the object in that row, and a cell with −1 learns none."""
+    boxes, labels, present = jnp.asarray(objects.boxes), jnp.asarray(objects.labels), rows >= 0
+    return Targets(jnp.where(present[..., None], boxes[rows], 0), labels[rows] * present, present)
 
 
 def decode(prediction: Prediction, coding: Coding = PAPER) -> tuple[Float[Array, "S*S*B 4"], Float[Array, "S*S*B C"]]:

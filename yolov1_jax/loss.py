@@ -1,6 +1,5 @@
 """The paper's loss (its equation 3), and the alternatives that ablations compare it with."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Literal, NamedTuple
@@ -12,24 +11,25 @@ from jaxtyping import Array, Float, Int
 
 from yolov1_jax.boxes import distance, giou, iou
 from yolov1_jax.grid import PRIOR_LOGIT, Coding, Objects, Prediction, Size, Targets, encode, from_corners, to_corners
+from yolov1_jax.options import Amount
 
 
 @dataclass(frozen=True)
 class LossOptions:
-    name: str = "yolo"  # in LOSSES
-    lambda_coord: float = 5.0
-    lambda_noobj: float = 0.5
+    """The loss's weights and variants. The defaults are the paper's."""
+
+    lambda_coord: Amount = 5.0
+    lambda_noobj: Amount = 0.5
     size: Size = "sqrt"  # what the network outputs for a width
     confidence_target: Literal["iou", "one"] = "iou"
     responsible: Literal["iou", "distance", "first"] = "iou"
     box: Literal["squared", "giou"] = "squared"
     confidence: Literal["squared", "cross_entropy"] = "squared"
     classes: Literal["squared", "cross_entropy"] = "squared"
-    radius: float = 0.0  # in cells: how far from an object's centre other cells learn it too
-    per: Literal["image", "object"] = "image"  # what the batch's sum is divided by
 
     @property
     def coding(self) -> Coding:
+        """What this loss makes the network's outputs mean."""
         return Coding(self.size, sigmoid=self.confidence != "squared", softmax=self.classes != "squared")
 
 
@@ -37,12 +37,15 @@ PAPER = LossOptions()
 
 
 class Loss(NamedTuple):
+    """A loss, term by term, and what is logged beside it."""
+
     terms: dict[str, Float[Array, "..."]]  # weights included
     iou_sum: Float[Array, "..."]  # over the responsible boxes
     objects: Int[Array, "..."]  # occupied cells
 
     @property
     def total(self) -> Float[Array, "..."]:
+        """The sum of the terms."""
         return reduce(jnp.add, self.terms.values())
 
 
@@ -92,11 +95,8 @@ def _class_error(output: Float[Array, "S S C"], labels: Int[Array, "S S"], optio
     return jnp.asarray(optax.softmax_cross_entropy(output, target))
 
 
-LOSSES: dict[str, Callable[[Prediction, Targets, LossOptions], Loss]] = {"yolo": image_loss}
-
-
-@partial(jax.jit, static_argnames="options")
-def batch_loss(predictions: Prediction, objects: Objects, options: LossOptions = PAPER) -> Loss:
+@partial(jax.jit, static_argnames=("options", "radius"))
+def batch_loss(predictions: Prediction, objects: Objects, options: LossOptions = PAPER, radius: float = 0.0) -> Loss:
     """Each image's loss, unreduced. Arguments and result have a leading batch axis."""
-    targets = jax.vmap(partial(encode, grid=predictions.boxes.shape[1], radius=options.radius))(objects)
-    return jax.vmap(lambda prediction, target: LOSSES[options.name](prediction, target, options))(predictions, targets)
+    targets = jax.vmap(partial(encode, grid=predictions.boxes.shape[1], radius=radius))(objects)
+    return jax.vmap(partial(image_loss, options=options))(predictions, targets)

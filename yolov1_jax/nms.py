@@ -11,16 +11,19 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Shaped, UInt32
 
 from yolov1_jax.boxes import iou
+from yolov1_jax.options import Count, Share
 
 WORD = 32
 
 
 @dataclass(frozen=True)
 class NmsOptions:
+    """Which boxes may suppress which. The defaults are Darknet's."""
+
     # "best_class" keeps only each box's best class; "agnostic" also lets classes suppress each other.
     kind: Literal["per_class", "best_class", "agnostic", "none"] = "per_class"
-    iou: float = 0.5
-    candidates: int = 0  # only this many boxes, those with the best scores, are considered; 0 for all
+    iou: Share = 0.5
+    candidates: Count = 0  # only this many boxes, those with the best scores, are considered; 0 for all
 
 
 def suppress(

@@ -4,6 +4,7 @@ from yolov1_jax.sweeps import Sweep
 
 
 def get_sweep() -> Sweep:
+    """Each augmentation taken away, or added."""
     variants: dict[str, dict] = {
         "no scale or shift": {"augment.jitter": 0},
         "no mirror": {"augment.mirror": 0},

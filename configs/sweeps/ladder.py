@@ -4,6 +4,7 @@ from yolov1_jax.sweeps import Sweep, cumulative
 
 
 def get_sweep() -> Sweep:
+    """Each rung keeps the changes below it."""
     steps: dict[str, dict] = {
         "ResNet-18": {"model.trunk": "resnet18", "model.pretrained": "auto", "model.resize": "smooth"},
         "batch norm": {"model.batch_norm": True},

@@ -4,6 +4,7 @@ from yolov1_jax.sweeps import Sweep
 
 
 def get_sweep() -> Sweep:
+    """One change to the loss at a time."""
     variants: dict[str, dict] = {
         "λcoord = 1": {"loss.lambda_coord": 1},
         "λnoobj = 1": {"loss.lambda_noobj": 1},

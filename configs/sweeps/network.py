@@ -4,6 +4,7 @@ from yolov1_jax.sweeps import Sweep
 
 
 def get_sweep() -> Sweep:
+    """One change to the network at a time."""
     variants: dict[str, dict] = {
         "no dropout": {"model.dropout": 0},
         "ReLU": {"model.slope": 0},

@@ -4,6 +4,7 @@ from yolov1_jax.sweeps import Sweep, grid
 
 
 def get_sweep() -> Sweep:
+    """Three other lengths of warm-up."""
     return Sweep(
         "paper",
         grid({"optimizer.warmup_steps": [0, 100, 2000]}),

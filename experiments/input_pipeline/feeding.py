@@ -5,11 +5,9 @@ from pathlib import Path
 
 import jax
 
-from yolov1_jax.devices import Layout
 from yolov1_jax.training.config_files import load_config
-from yolov1_jax.training.loop import batches
-from yolov1_jax.training.run import make_task
-from yolov1_jax.training.validation import validate
+from yolov1_jax.training.experiment import Experiment
+from yolov1_jax.training.run import Run
 
 WARM_UP = 20  # batches
 
@@ -26,18 +24,19 @@ def feed(spec: str, evaluation: str, side: int, count: int) -> list[str]:
         "data.allow_overlap": True,
         "data.canvas": side,
         "image_size": side,
+        "model.pretrained": "none",
     }
-    experiment = validate(load_config("paper", settings).to_dict())
+    experiment = Experiment.of(load_config("paper", settings))
     began = time.perf_counter()
-    task = make_task(experiment)
-    start, steps = time.perf_counter() - began, (count or 4 * task.examples) // experiment.batch_size
-    for step, batch in enumerate(batches(experiment, task, Layout(None), range(WARM_UP + steps)), 1):
-        jax.block_until_ready(batch)
+    run = Run(experiment)
+    start, steps = time.perf_counter() - began, (count or 4 * run.feed.examples) // experiment.batch_size
+    for step, batch in enumerate(run.batches(range(WARM_UP + steps)), 1):
+        jax.block_until_ready(batch.examples)
         if step == WARM_UP:
             first, began = anonymous_megabytes(), time.perf_counter()
-    rate, cache = steps * experiment.batch_size / (time.perf_counter() - began), task.examples * side**2 * 3 / 1e6
+    rate, cache = steps * experiment.batch_size / (time.perf_counter() - began), run.feed.examples * side**2 * 3 / 1e6
     return [
-        f"{task.examples:,}",
+        f"{run.feed.examples:,}",
         str(side),
         f"{cache:,.0f}",
         f"{start:.0f}",

@@ -13,10 +13,10 @@ from yolov1_jax.data import images
 from yolov1_jax.data.formats import voc
 from yolov1_jax.figures import markdown
 from yolov1_jax.storage.loading import load_model
+from yolov1_jax.storage.starting_weights import starting_variables
 from yolov1_jax.training.config_files import load_config
+from yolov1_jax.training.experiment import Experiment
 from yolov1_jax.training.run import train_and_evaluate
-from yolov1_jax.training.starting_weights import starting_variables
-from yolov1_jax.training.validation import validate
 
 # Few steps on small pictures: AdamW gets a deep plain network moving sooner than the config's SGD.
 RECIPE = {
@@ -47,7 +47,7 @@ def experiment(flags: Namespace) -> str:
     settings = RECIPE | {"data.train": str(crops), "data.eval": str(crops), "epochs": flags.epochs}
     result = train_and_evaluate(load_config("pretrain", settings), flags.workdir)
 
-    paper = validate(load_config("paper", {"model.pretrained": str(flags.workdir)}).to_dict())
+    paper = Experiment.of(load_config("paper", {"model.pretrained": str(flags.workdir)}))
     trunks = (
         v["params"]["trunk"]
         for v in (load_model(flags.workdir)[1], starting_variables(paper.blueprint(voc.CLASSES), 0))

@@ -1,36 +1,33 @@
 """Scaling: measured on the devices present, read from the compiled program, and projected to a pod."""
 
 from argparse import Namespace
-from dataclasses import replace
 
 import jax
-import numpy as np
 
 from experiments import common
 from experiments.scaling.projection import projection
 from yolov1_jax import devices
+from yolov1_jax.benchmark.agreement import step_both_ways
 from yolov1_jax.benchmark.timing import median_seconds
+from yolov1_jax.benchmark.traffic import collective_bytes
 from yolov1_jax.figures import markdown
-from yolov1_jax.training.agreement import step_both_ways
-from yolov1_jax.training.compiled import Rehearsal
 from yolov1_jax.training.config_files import load_config
-from yolov1_jax.training.detection import DetectionTask
 from yolov1_jax.training.experiment import Experiment
-from yolov1_jax.training.validation import validate
+from yolov1_jax.training.run import Run
+from yolov1_jax.training.tasks import Feed
 
 
 def configured(name: str, overrides: dict[str, object]) -> Experiment:
-    return validate(load_config(name, overrides).to_dict())
+    return Experiment.of(load_config(name, overrides))
 
 
 def images_per_second(experiment: Experiment, count: int, seconds: float) -> float:
-    blueprint, trainer, layout, update, batch = Rehearsal.of(experiment, jax.devices()[:count])
-    state = layout.place(jax.jit(trainer.start)(np.uint32(0), blueprint.init(jax.random.key(0))))
-    batch = layout.place_rows(batch)
+    run = Run(experiment, feed=Feed.random(experiment), among=jax.devices()[:count])
+    state, (batch,) = run.first_state(run.blueprint.init(jax.random.key(0))), run.batches(range(1))
 
     def step() -> None:
         nonlocal state
-        state, _ = jax.block_until_ready(update(state, batch))
+        state, _ = jax.block_until_ready(run.step(state, batch))
 
     return experiment.batch_size / median_seconds(step, seconds)
 
@@ -38,7 +35,7 @@ def images_per_second(experiment: Experiment, count: int, seconds: float) -> flo
 def measured(flags: Namespace) -> str:
     experiment, rows = configured(flags.config, {}), []
     for count in [2**i for i in range(jax.device_count().bit_length()) if experiment.batch_size % 2**i == 0]:
-        weak = replace(experiment, batch_size=experiment.batch_size * count)
+        weak = experiment.replace(batch_size=experiment.batch_size * count)
         rows.append([str(count), *(f"{images_per_second(e, count, flags.seconds):.0f}" for e in (experiment, weak))])
     size, simulated = experiment.batch_size, jax.default_backend() == "cpu"
     return (
@@ -50,12 +47,10 @@ def measured(flags: Namespace) -> str:
 
 
 def traffic() -> tuple[str, dict[bool, dict[str, int]]]:
-    sizes = {
-        split: Rehearsal.of(
-            configured("paper", {"precision": "float32", "devices.split_dense": split})
-        ).collective_bytes()
-        for split in (False, True)
+    both = {
+        split: configured("paper", {"precision": "float32", "devices.split_dense": split}) for split in (False, True)
     }
+    sizes = {split: collective_bytes(Run(one, feed=Feed.random(one))) for split, one in both.items()}
     rows = [
         [
             name,
@@ -78,10 +73,9 @@ def same_update(data: str) -> str:
         "data.allow_overlap": True,
         "precision": "float32",
     }
-    experiment = configured("paper", settings)
-    task = DetectionTask(experiment)
+    run = Run(configured("paper", settings | {"model.pretrained": "none"}))
     with jax.default_matmul_precision("highest"):
-        steps = step_both_ways(experiment, task, jax.device_get(task.blueprint.init(jax.random.key(0))), 1)
+        steps = step_both_ways(run, jax.device_get(run.blueprint.init(jax.random.key(0))), 1)
     return (
         f"One step of the full network at batch 64, split over the devices, differs from one device's by at most "
         f"{steps.difference:.1e} in any weight, where the step itself moves weights by up to {steps.movement:.1e}."

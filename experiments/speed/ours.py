@@ -25,12 +25,10 @@ from yolov1_jax.loss import batch_loss
 from yolov1_jax.metrics import result_files
 from yolov1_jax.metrics.average_precision import score
 from yolov1_jax.models.blueprint import Blueprint
-from yolov1_jax.nms import NmsOptions
+from yolov1_jax.models.postprocess import NmsConfig
 from yolov1_jax.training.config_files import load_config
 from yolov1_jax.training.experiment import Experiment
-from yolov1_jax.training.loop import batches
-from yolov1_jax.training.run import make_task
-from yolov1_jax.training.validation import validate
+from yolov1_jax.training.run import Run
 
 
 def seconds(case: Case, job: Callable[[], object]) -> float:
@@ -41,7 +39,7 @@ def configured(case: Case) -> Experiment:
     settings = case.settings
     overrides = {"data.train": settings["data"], "data.eval": settings["data"], "data.allow_overlap": True}
     overrides |= {"model.pretrained": "none", "batch_size": settings.get("batch", 64), "optimizer.rate": 1e-5}
-    return validate(load_config(settings.get("config", "paper"), overrides).to_dict())
+    return Experiment.of(load_config(settings.get("config", "paper"), overrides))
 
 
 def untrained(case: Case) -> Detector:
@@ -68,7 +66,7 @@ def nms(case: Case) -> dict[str, Timing]:
 
     timings = {}
     for grid, candidates in case.settings["grids"]:
-        blueprint = Blueprint(voc.CLASSES, nms=NmsOptions(candidates=candidates))
+        blueprint = Blueprint(voc.CLASSES, nms=NmsConfig(candidates=candidates))
         program = jax.jit(jax.vmap(partial(finish, blueprint, threshold=0.001, max_iou=0.5)))
         own = partial(job, program, _prediction(case.arrays(f"grid_{grid}")))
         timings[f"nms_{grid}"] = Timing(seconds(case, own), len(own()))
@@ -82,9 +80,10 @@ def scoring(case: Case) -> dict[str, Timing]:
 
 
 def feeding(case: Case) -> dict[str, Timing]:
-    experiment, keys = configured(case), jax.random.split(jax.random.key(0), 64)
-    supply = batches(experiment, make_task(experiment), devices.Layout(None), range(sys.maxsize))
-    prepare = jax.jit(jax.vmap(lambda batch: experiment.objective().prepare(keys, batch, experiment.image_size, 0)))
+    experiment = configured(case)
+    supply = (batch.examples for batch in Run(experiment).batches(range(sys.maxsize)))
+    view: dict[str, Any] = {"side": experiment.image_size, "rule": experiment.model.resize, "progress": 0}
+    prepare = jax.jit(jax.vmap(partial(experiment.augment.apply, jax.random.key(0), jax.numpy.arange(64), **view)))
 
     def each_image(use: Callable[[Any], Any], count: int) -> Timing:
         return Timing(
@@ -95,7 +94,7 @@ def feeding(case: Case) -> dict[str, Timing]:
 
 
 def training(case: Case) -> dict[str, Timing]:
-    run, settings = Training(configured(case)), case.settings
+    run, settings = Training(Run(configured(case))), case.settings
     rows = {f"step_{settings['config']}": False} | ({"end_to_end": True} if settings["end_to_end"] else {})
     return {row: Timing(1 / run.images_per_second(settings["budget"], end_to_end=whole)) for row, whole in rows.items()}
 

@@ -6,7 +6,7 @@ from yolov1_jax.data.formats import voc
 from yolov1_jax.models import tables
 from yolov1_jax.storage.darknet_weights import stacks
 from yolov1_jax.training.config_files import load_config
-from yolov1_jax.training.validation import validate
+from yolov1_jax.training.experiment import Experiment
 
 GRIDS = [(7, 0), (32, 300)]  # S, and the cap on NMS candidates
 TORCH: dict[str, dict[str, Any]] = {"PyTorch": {}, "PyTorch, compiled": {"compiled": True}}
@@ -39,7 +39,7 @@ class Contest(NamedTuple):
 
 
 def network(config: str) -> dict[str, Any]:
-    blueprint = validate(load_config(config).to_dict()).blueprint(voc.CLASSES)
+    blueprint = Experiment.of(load_config(config)).blueprint(voc.CLASSES)
     layers = [row for table in stacks(blueprint.network()).values() for row in tables.to_json(table)]
     return {"config": config, "side": blueprint.image_size, "table": layers}
 

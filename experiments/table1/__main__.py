@@ -14,14 +14,14 @@ from yolov1_jax.inference.detector import Detector
 from yolov1_jax.inference.evaluation import detect_dataset
 from yolov1_jax.metrics.average_precision import score
 from yolov1_jax.training.config_files import load_config
-from yolov1_jax.training.validation import validate
+from yolov1_jax.training.experiment import Experiment
 
 # mAP, and images/s on a Titan X.
 PAPER = {"fast_yolo": ("52.7", "155"), "yolo_small": ("–", "–"), "paper": ("63.4", "45"), "vgg16": ("66.4", "21")}
 
 
 def untrained(config: str) -> Detector:
-    blueprint = validate(load_config(config).to_dict()).blueprint(voc.CLASSES)
+    blueprint = Experiment.of(load_config(config)).blueprint(voc.CLASSES)
     return Detector(blueprint, blueprint.init(jax.random.key(0)))
 
 

@@ -13,8 +13,8 @@ from yolov1_jax.data import cache, canvas_file, images
 from yolov1_jax.data.order import training_batch
 from yolov1_jax.errors import UserError
 from yolov1_jax.paths import bounded_cache_dir
-from yolov1_jax.training.detection import DetectionTask
-from yolov1_jax.training.validation import validate
+from yolov1_jax.training.experiment import Experiment
+from yolov1_jax.training.run import Run
 
 ALL = np.array([2, 0, 1])
 
@@ -139,7 +139,7 @@ print(seen == {{(os.getpid(), (4, 32, 32, 3))}}, "jax" in sys.modules)"""
 
 
 def test_an_annotation_that_changes_after_caching_is_trained_on(folder, tmp_path):
-    experiment = validate(small_config(data := shutil.copytree(folder, tmp_path / "data")).to_dict())
-    assert DetectionTask(experiment).batch(np.arange(1))[1].mask.sum() < 9
+    experiment = Experiment.of(small_config(data := shutil.copytree(folder, tmp_path / "data")))
+    assert Run(experiment).feed.read(np.arange(1))[1].mask.sum() < 9
     (data / "Annotations/train_0000.xml").write_text(annotation([("star", 1, 1, 50, 50 + i) for i in range(9)]))
-    assert DetectionTask(experiment).batch(np.arange(1))[1].mask.sum() == 9
+    assert Run(experiment).feed.read(np.arange(1))[1].mask.sum() == 9

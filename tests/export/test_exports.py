@@ -18,8 +18,8 @@ from yolov1_jax.errors import UserError
 from yolov1_jax.grid import Coding
 from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.models.parts import ModelOptions
+from yolov1_jax.models.postprocess import NmsConfig
 from yolov1_jax.models.tables import Dense, Local
-from yolov1_jax.nms import NmsOptions
 from yolov1_jax.storage import safetensors_file
 
 PICTURE = Image.open(ROOT / "docs/images/shapes.png").convert("RGB")
@@ -76,7 +76,7 @@ def test_a_trained_model_at_any_size(format, reader, shapes_run, tmp_path, yolov
 
 @pytest.mark.parametrize("head", ["dense", "conv"])
 def test_onnx_on_fifty_photographs(head, voc2007, tmp_path, yolov1):
-    options = ModelOptions("tiny", head, width=16, hidden=(32,), batch_norm=head == "conv")
+    options = ModelOptions("tiny", head, width=16, **{"batch_norm": True} if head == "conv" else {"hidden": (32,)})
     model = saved(tmp_path / "model.safetensors", options, canvas=512, coding=Coding("log"))
     photographs = [Image.open(path) for path in sorted((voc2007 / "JPEGImages").iterdir())[:50]]
     path = exported(yolov1, model, "onnx", tmp_path / "model.onnx", "--threshold", 0.01, "--nms-iou", 0.3)
@@ -86,11 +86,11 @@ def test_onnx_on_fifty_photographs(head, voc2007, tmp_path, yolov1):
 @pytest.mark.parametrize(
     ("options", "more"),
     [
-        (ModelOptions("resnet18", "conv", grid=3, width=8, resize="smooth"), {"nms": NmsOptions("agnostic")}),
-        (ModelOptions("dinov2", "conv", grid=0, width=8), {"image_size": 42, "nms": NmsOptions(candidates=9)}),
+        (ModelOptions("resnet18", "conv", grid=3, width=8, resize="smooth"), {"nms": NmsConfig(kind="agnostic")}),
+        (ModelOptions("dinov2", "conv", grid=0, width=8), {"image_size": 42, "nms": NmsConfig(candidates=9)}),
         (
             ModelOptions("tiny", grid=2),
-            {"head_table": (Local(4), Dense(52, "linear")), "nms": NmsOptions("best_class")},
+            {"head_table": (Local(4), Dense(52, "linear")), "nms": NmsConfig(kind="best_class")},
         ),
     ],
     ids=["resnet", "dinov2", "local"],

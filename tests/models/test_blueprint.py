@@ -21,7 +21,7 @@ def test_any_grid_boxes_classes_and_size(trunk, head, grid, boxes, classes, side
 
 @pytest.mark.parametrize("head", ["dense", "conv"])
 def test_bfloat16_keeps_parameters_and_outputs_in_float32(head):
-    blueprint = Blueprint(("a", "b"), ModelOptions(trunk="tiny", head=head, width=8, hidden=(16,), batch_norm=True), 32)
+    blueprint = Blueprint(("a", "b"), ModelOptions(trunk="tiny", head=head, width=8, batch_norm=True), 32)
     variables, images = blueprint.init(jax.random.key(0)), jax.random.uniform(jax.random.key(1), (8, 32, 32, 3))
 
     def run(dtype):

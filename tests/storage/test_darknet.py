@@ -17,9 +17,9 @@ from yolov1_jax.models.parts import ModelOptions
 from yolov1_jax.storage import darknet_cfg
 from yolov1_jax.storage.darknet_export import export
 from yolov1_jax.storage.loading import load_model
+from yolov1_jax.storage.starting_weights import starting_variables
 from yolov1_jax.training.config_files import load_config
-from yolov1_jax.training.starting_weights import starting_variables
-from yolov1_jax.training.validation import validate
+from yolov1_jax.training.experiment import Experiment
 
 MINI = (DARKNET / "mini.cfg").read_text()
 HEADERS = {"mini": ("seen64", 20), "mini_seen32": ("seen32", 16), "mini_transposed": ("2015", 16)}
@@ -120,7 +120,7 @@ def test_a_cfg_as_people_save_it(tmp_path, yolov1, folder):
 
 def start(**settings):
     config = load_config("paper", {"image_size": 64, "model.width": 4, "model.hidden": 4} | settings)
-    blueprint = validate(config.to_dict()).blueprint(("a",))
+    blueprint = Experiment.of(config).blueprint(("a",))
     assert Blueprint.from_json(json.loads(json.dumps(blueprint.to_json()))).network() == blueprint.network()
     return starting_variables(blueprint, 0)
 

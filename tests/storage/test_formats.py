@@ -13,9 +13,9 @@ from support import FIXTURES, ROOT, weights
 from yolov1_jax.errors import UserError
 from yolov1_jax.storage import safetensors_file
 from yolov1_jax.storage.loading import load_model
-from yolov1_jax.storage.workdir import FORMAT_VERSION
+from yolov1_jax.storage.workdir import FORMAT_VERSION, Workdir
+from yolov1_jax.training.resuming import stored_config
 from yolov1_jax.training.run import train_and_evaluate
-from yolov1_jax.training.validation import validate
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -38,7 +38,7 @@ def test_it_detects_the_same_and_resumes_to_the_same_weights(released, name):
     final = weights(workdir)
     shutil.rmtree(workdir / "checkpoints" / "4")
     (workdir / "result.json").unlink()
-    train_and_evaluate(validate(json.loads((workdir / "config.json").read_text())["config"]).to_config(), workdir)
+    train_and_evaluate(stored_config(Workdir(workdir)), workdir)
     np.testing.assert_allclose(weights(workdir), final, atol=1e-4)
 
 
@@ -49,10 +49,11 @@ def test_a_later_format_is_refused(released):
         yolov1_jax.load(released / "conv")
 
 
-@pytest.mark.parametrize("version", range(1, safetensors_file.FORMAT_VERSION + 1))
-@pytest.mark.parametrize("released", [1], indirect=True)
+@pytest.mark.parametrize(
+    ("released", "version"), [(v, v) for v in range(1, safetensors_file.FORMAT_VERSION + 1)], indirect=["released"]
+)
 def test_an_exported_model_opens_whole(released, version):
-    """Each fixture is an export of format 1's conv run."""
+    """Each fixture is an export of that format's conv run."""
     exported, workdir = FIXTURES / f"model_{version}.safetensors", released / "conv"
     assert load_model(exported)[0] == load_model(workdir)[0] and np.array_equal(weights(exported), weights(workdir))
 

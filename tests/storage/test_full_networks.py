@@ -16,7 +16,7 @@ from yolov1_jax.data.formats import voc
 from yolov1_jax.storage import darknet_weights
 from yolov1_jax.storage.loading import load_model
 from yolov1_jax.training.config_files import load_config
-from yolov1_jax.training.validation import validate
+from yolov1_jax.training.experiment import Experiment
 
 OUTPUTS = np.load(DARKNET / "full_outputs.npz")
 CONFIGS = {"yolo": ["paper", "darknet_2015"], "yolo_small": ["yolo_small"], "fast_yolo": ["fast_yolo"]}
@@ -42,7 +42,7 @@ def test_output_and_parameters_from_the_cfg_and_from_the_shipped_config(weights_
     assert_allclose(output, OUTPUTS[f"{name}_output"], rtol=0, atol=tolerance)
 
     for config in CONFIGS.get(name, []):
-        shipped = validate(load_config(config).to_dict()).blueprint(voc.CLASSES)
+        shipped = Experiment.of(load_config(config)).blueprint(voc.CLASSES)
         same = darknet_weights.read(weights_file, shipped)
         output = flat_output(jax.jit(shipped.network().apply)(same, input_image()))
         assert_allclose(output, OUTPUTS[f"{name}_output"], rtol=0, atol=tolerance)

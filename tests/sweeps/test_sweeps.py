@@ -9,10 +9,11 @@ import pytest
 from support import COMMAND, contents, small_settings
 from yolov1_jax.configs import sweeps as shipped_sweeps
 from yolov1_jax.sweeps import cumulative, grid
-from yolov1_jax.sweeps.plan import distinct_runs, load_sweep, make_plan
+from yolov1_jax.sweeps.plan import distinct_trials, load_sweep, make_plan
 from yolov1_jax.training.config_files import load_config, shipped
-from yolov1_jax.training.preflight import require_runnable
-from yolov1_jax.training.validation import validate
+from yolov1_jax.training.experiment import Experiment
+from yolov1_jax.training.run import Run
+from yolov1_jax.training.tasks import Feed
 
 DIVERGING = {"optimizer.name": "sgd", "optimizer.rate": 1e9, "optimizer.clip_norm": 0}
 
@@ -108,11 +109,11 @@ def test_cumulative_and_grid():
 def test_every_shipped_sweep_can_run(name, tmp_path):
     plan = make_plan(load_sweep(name), tmp_path, {"model.pretrained": "none"} if name == "ladder" else {})
     for runs in plan.values():
-        require_runnable(runs[0].experiment)
-    assert len(distinct_runs(plan)) == 3 * (len(plan) - (name == "grid_size"))  # one cell of that grid is its base
+        assert Run(runs[0].experiment, feed=Feed.random(runs[0].experiment)).steps > 0
+    assert len(distinct_trials(plan)) == 3 * (len(plan) - (name == "grid_size"))  # one cell of that grid is its base
 
 
 def test_the_ladder_climbs_from_paper_to_modern_through_resnet18(tmp_path):
     rungs = [runs[0].experiment for runs in make_plan(load_sweep("ladder"), tmp_path, {}).values()]
-    paper, resnet18, modern = (validate(load_config(name).to_dict()) for name in ("paper", "resnet18", "modern"))
+    paper, resnet18, modern = (Experiment.of(load_config(name)) for name in ("paper", "resnet18", "modern"))
     assert rungs[0] == paper and resnet18 in rungs and rungs[-1] == modern

@@ -12,18 +12,23 @@ import pytest
 
 from support import with_devices
 from yolov1_jax.inference.pipeline import detect, forward
-from yolov1_jax.training.compiled import Rehearsal
 from yolov1_jax.training.config_files import load_config, shipped
-from yolov1_jax.training.validation import validate
+from yolov1_jax.training.experiment import Experiment
+from yolov1_jax.training.run import Run
+from yolov1_jax.training.tasks import Feed
 
 TRAFFIC = """
 import json, jax
-from yolov1_jax.training.compiled import Rehearsal
-from yolov1_jax.training.experiment import DeviceOptions, Experiment
+from yolov1_jax import Run, load_config
+from yolov1_jax.benchmark.traffic import collective_bytes
+from yolov1_jax.training.experiment import Experiment
+from yolov1_jax.training.tasks import Feed
 
-plain, split = (Rehearsal.of(Experiment(devices=DeviceOptions(split))) for split in (False, True))
-jax.export.export(jax.jit(split.update), platforms=["tpu", "cuda"])(*split.abstract_arguments())
-print(json.dumps([sum(rehearsal.collective_bytes().values()) for rehearsal in (plain, split)]))
+configs = (load_config("paper", {"devices.split_dense": split}) for split in (False, True))
+plain, split = (Run(config, feed=Feed.random(Experiment())) for config in configs)
+program, arguments = split.trace()
+jax.export.export(program, platforms=["tpu", "cuda"])(*arguments)
+print(json.dumps([sum(collective_bytes(run).values()) for run in (plain, split)]))
 """
 
 
@@ -37,11 +42,12 @@ def foreign_calls(module):
 
 @pytest.mark.parametrize("name", shipped())
 def test_training_and_prediction_lower_for_tpu_and_cuda_with_no_host_callback(name):
-    rehearsal = Rehearsal.of(validate(load_config(name, {"precision": "bfloat16", "batch_size": 8}).to_dict()))
-    blueprint, canvases = rehearsal.blueprint, rehearsal.batch[0]
+    experiment = Experiment.of(load_config(name, {"precision": "bfloat16", "batch_size": 8}))
+    run = Run(experiment, feed=Feed.random(experiment))
+    blueprint, canvases, (step, arguments) = run.blueprint, run.feed.read(range(8))[0], run.trace()
     predict = forward if name == "pretrain" else partial(detect, threshold=0.2, max_iou=0.5)
     for module in (
-        lowered(rehearsal.update, *rehearsal.abstract_arguments()),
+        lowered(step, *arguments),
         lowered(partial(predict, blueprint, jnp.bfloat16), blueprint.shapes()[1], canvases),
     ):
         assert "xbf16>" in module and "stablehlo.convolution" in module

@@ -1,18 +1,18 @@
+import copy
 import json
 
 import numpy as np
 import pytest
 
-from support import DARKNET
+from support import DARKNET, history, train_arguments
 from yolov1_jax.errors import UserError
-from yolov1_jax.training.config_files import load_config, shipped
-from yolov1_jax.training.optimizer import make_schedule
-from yolov1_jax.training.validation import validate
+from yolov1_jax.training.config_files import default_config, load_config, shipped
+from yolov1_jax.training.experiment import Experiment
 
 
 def rates(name, steps, counts):
-    experiment = validate(load_config(name).to_dict())
-    return np.array([make_schedule(experiment.optimizer, steps, experiment.batch_size)(count) for count in counts])
+    experiment = Experiment.of(load_config(name))
+    return np.array([experiment.optimizer.learning_rate(steps, experiment.batch_size)(count) for count in counts])
 
 
 @pytest.mark.parametrize("name", shipped())
@@ -50,8 +50,14 @@ def test_override_syntax():
         ("loss.lambda_noobj", "-1", "at least 0"),
         ("model.dropout", "1", "below 1"),
         ("train_sizes", "320,448", "needs a convolutional head"),
-        ("optimizer.scales", "1,1,1,1,1", "needs the darknet schedule"),
-        ("augment.zoom", "2", "smallest and the largest"),
+        ("optimizer.scales", "1,1,1,1,1", "It needs optimizer.schedule=darknet"),
+        ("augment.zoom", "2", "must be 2 values"),
+        ("augment.zoom", "2,1", "smallest and then the largest"),
+        ("lr", "0.1", "Did you mean 'optimizer.rate'"),
+        ("optimizer.learning_rate", "0.1", "Did you mean 'optimizer.rate'"),
+        ("boxes", "3", "Did you mean 'model.boxes'"),
+        ("modle.boxes", "3", "Did you mean 'model.boxes'"),
+        ("model", "3", "a group of keys"),
         ("model.grid", "0", "needs model.head=conv"),
     ],
 )
@@ -61,7 +67,7 @@ def test_a_mistake_names_the_key(key, value, message):
 
 
 def test_a_switch_that_would_do_nothing_is_refused():
-    with pytest.raises(UserError, match="model.dropout=0.1 needs a dense head"):
+    with pytest.raises(UserError, match="No part in use takes model.dropout. It needs model.head=dense or fast"):
         load_config("resnet18", {"model.dropout": 0.1})
     with pytest.raises(UserError, match="multiples of 14"):
         load_config("laptop", {"image_size": 256})
@@ -72,7 +78,7 @@ def test_a_users_file(tmp_path):
     (path := tmp_path / "mine.py").write_text(text % "model.boxes")
     assert load_config(str(path)).model.boxes == 3
     path.write_text(text % "model.boxs")
-    with pytest.raises(UserError, match="(?s)mine.py.*boxs.*boxes"):
+    with pytest.raises(UserError, match="mine.py, line 4: .*boxs.*boxes"):
         load_config(str(path))
     with pytest.raises(UserError, match="Did you mean 'paper'"):
         load_config("papre")
@@ -89,7 +95,7 @@ def test_the_cosine_schedule():
 
 def test_darknet_2015_follows_the_released_schedule():
     released = json.loads((DARKNET / "networks.json").read_text())["networks"]["yolo"]["training"]
-    experiment = validate(load_config("darknet_2015").to_dict())
+    experiment = Experiment.of(load_config("darknet_2015"))
     assert (experiment.steps(experiment.epochs, 16551), experiment.batch_size) == (released["max_batches"], 64)
     steps, levels = np.array(released["steps"]), released["learning_rate"] * np.cumprod([1, *released["scales"]])
     assert rates("darknet_2015", 40000, steps - 2) == pytest.approx(levels[:-1], rel=1e-5)
@@ -98,3 +104,88 @@ def test_darknet_2015_follows_the_released_schedule():
 
 def test_a_large_batch_warms_up_from_the_papers_first_rate_to_eight_times_its_peak():
     assert rates("large_batch", 4364, [0, 600, 4363]) == pytest.approx([1e-3, 8e-2, 8e-4], rel=1e-5)
+
+
+def config_file(path, body, head="from yolov1_jax.configs import shapes", arguments=""):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"{head}\ndef get_config({arguments}):\n  c = shapes.get_config()\n  {body}\n  return c\n")
+    return str(path)
+
+
+def test_the_values_that_paper_shows_are_the_defaults():
+    assert Experiment.of(load_config("paper")) == Experiment.of(default_config()) == Experiment()
+
+
+def test_references_follow_overrides(tmp_path):
+    body = "c.optimizer.rate = 1e-4 * c.get_ref('batch_size'); c.data.canvas = c.get_ref('image_size')"
+    file = config_file(tmp_path / "mine.py", body)
+    config = load_config(file, {"batch_size": "40", "image_size": "64"})
+    assert (config.optimizer.rate, config.data.canvas) == (pytest.approx(4e-3), 64)
+    config.batch_size = 10
+    assert Experiment.of(config).optimizer.rate == pytest.approx(1e-3)
+    assert load_config(file, {"optimizer.rate": 0.5, "batch_size": 8}).optimizer.rate == 0.5
+
+
+def test_a_config_imports_its_own_neighbour_as_it_is_now(tmp_path):
+    for folder, boxes in (("a", 3), ("b", 4), ("a", 5)):
+        config_file(tmp_path / folder / "base.py", f"c.model.boxes = {boxes}")
+        assert (
+            load_config(config_file(tmp_path / folder / "mine.py", "pass", "import base as shapes")).model.boxes
+            == boxes
+        )
+
+
+def test_a_config_takes_an_argument(tmp_path):
+    file = config_file(tmp_path / "mine.py", "c.model.boxes = int(text)", arguments="text='1'")
+    assert [load_config(name).model.boxes for name in (file, f"{file}:4")] == [1, 4]
+    with pytest.raises(UserError, match="takes 0 positional arguments"):
+        load_config("paper:4")
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("1 / 0", "ZeroDivisionError"),
+        ("c.epochs = ", "SyntaxError"),
+        ("c.batch_size = 'many'", "batch_size must be a whole number"),
+        ("c.model.dropout = 0.2", "No part in use takes model.dropout"),
+    ],
+)
+def test_an_error_in_a_file_or_its_neighbour_names_the_line(tmp_path, body, message):
+    for file in (
+        config_file(tmp_path / "base.py", body),
+        config_file(tmp_path / "top.py", "pass", "import base as shapes"),
+    ):
+        with pytest.raises(UserError, match=f"base.py, line 4.*{message}"):
+            load_config(file)
+
+
+def test_options_come_and_go_with_their_part():
+    config = copy.deepcopy(load_config("shapes"))
+    assert "hidden" not in config.model and "drops" not in config.optimizer
+    config.model.update(hidden=(8,), grid=3, head="dense")
+    assert (config.model.hidden, config.model.dropout, config.model.width) == ((8,), 0.5, 48)
+    config.model.head = "classifier"
+    assert "width" not in config.model and config.model.batch_norm  # which the trunk takes too
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "said"),
+    [
+        ("paper", 500, "drops after step 278, inside the warm-up of 600"),
+        ("darknet_2015", 1000, "never comes to optimizer.milestones 20000, 30000"),
+        ("paper", 2000, None),
+        ("resnet18", 10, None),
+    ],
+)
+def test_a_schedule_knows_when_a_run_is_too_short_for_it(name, steps, said):
+    words = Experiment.of(load_config(name)).optimizer.part("schedule").options.cut_short(steps)
+    assert words is None if said is None else said in words
+
+
+def test_a_short_run_says_what_its_rate_will_really_do(folder, tmp_path, yolov1):
+    settings = {"optimizer__schedule": "paper", "optimizer__warmup_share": 0, "optimizer__warmup_steps": 600}
+    status, _, err = yolov1(*train_arguments(folder, tmp_path, **settings))
+    rates = [line["rate"] for line in history(tmp_path)]
+    assert status == 0 and "never peaks" in err
+    assert f"peaks at {max(rates):.3g} in step {np.argmax(rates) + 1}, and ends at {rates[-1]:.3g}" in err

@@ -1,18 +1,15 @@
-import json
-import shutil
-
 import jax
 import numpy as np
 import pytest
 
-from support import random_variables, small_settings
+from support import random_variables
 from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.models.parts import ModelOptions
 from yolov1_jax.models.tables import TINY, Dense, Local
 from yolov1_jax.storage import darknet_export, safetensors_file
+from yolov1_jax.storage.starting_weights import given_variables
 from yolov1_jax.training.config_files import load_config
-from yolov1_jax.training.starting_weights import given_variables
-from yolov1_jax.training.validation import validate
+from yolov1_jax.training.experiment import Experiment
 
 IMAGES = np.random.default_rng(0).random((2, 32, 32, 3), np.float32)
 DENSE = Blueprint(("ant", "bee", "cat"), ModelOptions("tiny", grid=2, width=4, hidden=(8,)), 32)
@@ -43,7 +40,7 @@ def test_one_value_keeps_the_boxes_and_the_known_classes(name, suffix, settings,
     else:
         safetensors_file.write(path, theirs, variables)
 
-    ours = validate(load_config("paper", settings | {"init_from": str(path)}).to_dict()).blueprint(classes)
+    ours = Experiment.of(load_config("paper", settings | {"init_from": str(path)})).blueprint(classes)
     before = jax.jit(theirs.network().apply)(variables, IMAGES)
     after = jax.jit(ours.network().apply)(given_variables(ours, str(path)), IMAGES)
     np.testing.assert_allclose(after.boxes, before.boxes, atol=1e-5)
@@ -66,15 +63,3 @@ def test_overrides_bring_other_values_only_where_those_are_not_given(small_run, 
     config = load_config("resnet18", {"init_from": str(small_run), "image_size": 64})
     assert (config.model.trunk, config.model.width, config.image_size) == ("tiny", 8, 64)
     assert load_config("resnet18", {"init_from": str(small_run), "model.trunk": "resnet34"}).model.trunk == "resnet34"
-
-
-def test_a_run_from_before_min_steps_keeps_its_length(small_run, folder, tmp_path, yolov1):
-    workdir = shutil.copytree(small_run, tmp_path / "run")
-    arguments = [f"--config.{key}={value}" for key, value in small_settings(folder, min_steps=99).items()]
-    assert "min_steps: 0, not 99" in yolov1("train", "--config", "shapes", "--workdir", workdir, *arguments)[2]
-    record = json.loads((workdir / "config.json").read_text())
-    del record["config"]["min_steps"]
-    (workdir / "config.json").write_text(json.dumps(record))
-    (workdir / "result.json").unlink()
-    assert yolov1("train", "--config", "shapes", "--workdir", workdir, *arguments)[0] == 0
-    assert (workdir / "result.json").read_text() == (small_run / "result.json").read_text()

@@ -14,10 +14,10 @@ from yolov1_jax.data import cache, shapes
 from yolov1_jax.data.classified import open_classified
 from yolov1_jax.errors import UserError
 from yolov1_jax.storage.loading import load_model
+from yolov1_jax.storage.starting_weights import starting_variables
 from yolov1_jax.training.config_files import load_config
+from yolov1_jax.training.experiment import Experiment
 from yolov1_jax.training.run import train_and_evaluate
-from yolov1_jax.training.starting_weights import starting_variables
-from yolov1_jax.training.validation import validate
 
 SMALL = {"model.trunk": "tiny", "image_size": 24, "data.canvas": 32, "batch_size": 32, "augment.jitter": 0.05}
 
@@ -53,7 +53,7 @@ def test_it_learns_and_evaluate_repeats_the_result(pretrained, crops, yolov1, tm
 def test_its_trunk_starts_a_detector_unchanged_or_is_refused(pretrained):
     def start(**settings):
         small = SMALL | {"model.pretrained": str(pretrained), "model.width": 4, "model.hidden": 4}
-        return starting_variables(validate(load_config("paper", small | settings).to_dict()).blueprint(("a",)), 0)
+        return starting_variables(Experiment.of(load_config("paper", small | settings)).blueprint(("a",)), 0)
 
     trunks = start()["params"]["trunk"], load_model(pretrained)[1]["params"]["trunk"]
     assert jax.tree.all(jax.tree.map(np.array_equal, *trunks))

@@ -9,7 +9,18 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from support import COMMAND, annotation, contents, history, small_config, train_arguments, weights, with_devices
+from support import (
+    COMMAND,
+    annotation,
+    contents,
+    history,
+    interrupted,
+    small_config,
+    train_arguments,
+    weights,
+    with_devices,
+)
+from yolov1_jax import plugins
 from yolov1_jax.errors import Diverged, UserError
 from yolov1_jax.storage import checkpoints
 from yolov1_jax.training.run import train_and_evaluate
@@ -17,14 +28,6 @@ from yolov1_jax.training.run import train_and_evaluate
 
 def untimed(workdir):
     return [{k: v for k, v in line.items() if k != "images_per_second"} for line in history(workdir)]
-
-
-def interrupted(small_run, workdir):
-    """A copy of the run as it stood after its last checkpoint but one."""
-    shutil.copytree(small_run, workdir)
-    (workdir / "result.json").unlink()
-    shutil.rmtree(workdir / "checkpoints" / "6")
-    return workdir
 
 
 def test_shapes_is_learned(shapes_run):
@@ -35,7 +38,7 @@ def test_shapes_is_learned(shapes_run):
 def test_a_work_directory_holds_what_the_interface_promises(small_run):
     record, lines = json.loads((small_run / "config.json").read_text()), history(small_run)
     assert record["classes"] == ["circle", "square", "star", "triangle"] and record["config"]["model"]["width"] == 8
-    assert record["format_version"] == 1 and "jax" in record["versions"] and "git_commit" in record
+    assert record["format_version"] == 2 and "jax" in record["versions"] and "git_commit" in record
     assert [line["step"] for line in lines] == [1, 2, 3, 4, 5, 6]
     assert [line["step"] for line in lines if "map" in line] == [4, 6]
     for line in lines:
@@ -47,14 +50,16 @@ def test_a_work_directory_holds_what_the_interface_promises(small_run):
         "detections",
         "precision_recall",
     ]
+    assert "mAP" in (small_run / "report.html").read_text(encoding="utf-8")
     board = EventAccumulator(str(small_run / "tensorboard")).Reload()
     assert [event.value for event in board.Scalars("loss")] == pytest.approx([line["loss"] for line in lines])
 
 
 def test_a_finished_run_prints_its_result_and_another_experiment_is_refused(small_run, folder, yolov1):
     before = contents(small_run)
-    status, out, _ = yolov1(*train_arguments(folder, small_run, logging__every=7), "--json")
+    status, out, err = yolov1(*train_arguments(folder, small_run, logging__every=7), "--json")
     assert status == 0 and json.loads(out) == json.loads((small_run / "result.json").read_text())
+    assert "nothing was trained" in err
     status, _, err = yolov1(*train_arguments(folder, small_run, loss__lambda_coord=1))
     assert status == 1 and "loss.lambda_coord: 5.0, not 1.0" in err
     assert contents(small_run) == before
@@ -156,3 +161,17 @@ def test_refusals_come_before_any_download(tmp_path, yolov1):
     assert status == 1 and "model.pretrained=none" in err
     status, _, err = yolov1("train", "--config", "resnet18", "--workdir", tmp_path, "--config.accumulate", "5")
     assert status == 1 and "batch_size (64) must be a multiple" in err
+
+
+def test_the_best_checkpoint_opens_as_a_model_and_is_marked_as_chosen(folder, tmp_path, yolov1):
+    scores = iter([0.2, 0.9, 0.5, 0.5])
+    plugins.register_metric("scripted", lambda detections, dataset: {"star": next(scores)})
+    settings = {"data__metric": "scripted", "logging__eval_every": 1, "checkpoints__keep": 0, "checkpoints__best": True}
+    config = small_config(folder, **settings)
+    result = train_and_evaluate(config, workdir := tmp_path / "run")
+    assert (result["map"], result["best"]) == (0.5, {"step": 4, "map": 0.9, "chosen_on": str(folder)})
+    assert train_and_evaluate(config, interrupted(workdir, tmp_path / "resumed"))["best"] == result["best"]
+    assert np.array_equal(weights(workdir / "best"), weights(workdir / "checkpoints/4"))
+    assert not np.array_equal(weights(workdir / "best"), weights(workdir))
+    _, out, err = yolov1("evaluate", "--model", workdir / "best", "--metric=voc07", "--json")
+    assert json.loads(out)["chosen_on"] == str(folder) and "chosen by its score" in err

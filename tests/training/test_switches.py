@@ -7,21 +7,21 @@ import jax
 import numpy as np
 import pytest
 
-from support import history, small_config, small_settings, weights
+from support import built_in_keys, history, small_config, small_settings, weights
 from yolov1_jax.data.cache import streamed
 from yolov1_jax.data.sources import open_dataset
 from yolov1_jax.errors import UserError
 from yolov1_jax.grid import Objects, unflatten
 from yolov1_jax.inference.detector import Detector
-from yolov1_jax.loss import LOSSES, image_loss
 from yolov1_jax.models.layers import Mode
 from yolov1_jax.resample import Canvas
 from yolov1_jax.storage.loading import load_model
+from yolov1_jax.storage.starting_weights import starting_variables
 from yolov1_jax.training.config_files import load_config
-from yolov1_jax.training.parallel import compile_step, make_layout, state_shapes
-from yolov1_jax.training.run import train_and_evaluate
-from yolov1_jax.training.starting_weights import starting_variables
-from yolov1_jax.training.validation import KEYS, validate
+from yolov1_jax.training.experiment import Experiment
+from yolov1_jax.training.objective import Sample
+from yolov1_jax.training.run import Run, train_and_evaluate
+from yolov1_jax.training.tasks import Feed
 
 DATA = open_dataset("shapes:val[:8]")
 BATCH = Canvas(*streamed(DATA.images, 128)(np.arange(8))), Objects(*DATA.padded_objects())
@@ -36,8 +36,13 @@ def filled(shapes):
     )
 
 
-def trainer(experiment):
-    return experiment.trainer(blueprint(experiment), examples=8)
+def run_of(experiment, **more):
+    return Run(
+        experiment,
+        blueprint=blueprint(experiment),
+        feed=Feed(DATA.classes, 8, lambda _: np.arange(8), lambda _: BATCH),
+        **more,
+    )
 
 
 def blueprint(experiment):
@@ -53,7 +58,7 @@ def canvas(experiment):
 
 
 def training_output(experiment):
-    network, images = trainer(experiment).network, np.float32(BATCH[0].pixels[:, ::8, ::8] / 255)
+    network, images = run_of(experiment).network, np.float32(BATCH[0].pixels[:, ::8, ::8] / 255)
     options = {"rngs": {"dropout": jax.random.key(0)}, "mutable": ["batch_stats"]}
     return jax.jit(lambda v: network.apply(v, images, Mode(train=True), **options)[0])(
         filled(blueprint(experiment).shapes()[1])
@@ -61,8 +66,7 @@ def training_output(experiment):
 
 
 def augmented(experiment):
-    keys, prepare = jax.random.split(jax.random.key(0), 8), jax.jit(experiment.objective().prepare, static_argnums=2)
-    return prepare(keys, BATCH, experiment.image_size, 0.5)
+    return experiment.augment.preview(jax.random.key(0), BATCH, experiment.image_size, experiment.model.resize, 0.5)
 
 
 def pixels(experiment):
@@ -75,36 +79,33 @@ def objects_kept(experiment):
 
 def loss(experiment):
     outputs = unflatten(np.random.default_rng(0).random((8, 49 * 14), np.float32), 7, 2)
-    return np.divide(*experiment.objective().loss(outputs, BATCH[1])[0])
+    return np.divide(*run_of(experiment).task.loss(Sample(np.zeros(8), BATCH[1], outputs, {}, np.zeros(8)))[0])
 
 
 def rates(experiment):
-    return jax.jit(jax.vmap(trainer(experiment).schedule))(np.arange(100))
+    return jax.jit(jax.vmap(run_of(experiment).schedule))(np.arange(100))
 
 
 def steps(experiment):
-    return trainer(experiment).steps
+    return run_of(experiment).steps
 
 
 def updates(experiment):
     """The second update, for a constant gradient."""
     optimizer, params = (
-        trainer(experiment).optimizer,
+        run_of(experiment).optimizer,
         {part: {"kernel": np.float32([2, 3])} for part in ("trunk", "head")},
     )
     return optimizer.update(params, optimizer.update(params, optimizer.init(params), params)[1], params)[0]
 
 
 def trained_weights(experiment):
-    start = trainer(experiment).start(np.uint32(experiment.seed), filled(blueprint(experiment).shapes()[1]))
-    layout = make_layout(start)
-    update = compile_step(trainer(experiment), layout, experiment.image_size)
-    return update(layout.place(start), layout.place_rows(BATCH))[0].weights
+    run = run_of(experiment)
+    return run.step(run.first_state(filled(run.blueprint.shapes()[1])), *run.batches(range(1)))[0].weights
 
 
 def split_arrays(experiment):
-    shapes = state_shapes(trainer(experiment), blueprint(experiment))
-    return make_layout(shapes, experiment.devices.split_dense, jax.devices() * 2).split
+    return run_of(experiment, among=jax.devices() * 2).layout.split
 
 
 def detections(experiment):
@@ -112,7 +113,7 @@ def detections(experiment):
     return len(detector(DATA.images[0].open(), threshold=0))
 
 
-NORMED, DARKNET = {"model.batch_norm": True}, {"optimizer.schedule": "darknet", "optimizer.warmup_steps": 600}
+NORMED, DARKNET = {"model.batch_norm": True}, {"optimizer.schedule": "darknet"}
 # key: (value, what it must change, the settings under which it applies)
 SWITCHES = {
     "seed": (1, trained_weights, NORMED),
@@ -136,7 +137,6 @@ SWITCHES = {
     "model.frozen": ("conv_0", trained_weights, NORMED),
     "model.frozen_statistics": (True, training_output, NORMED),
     "model.resize": ("smooth", pixels),
-    "loss.name": ("plugged in", loss),
     "loss.lambda_coord": (1, loss),
     "loss.lambda_noobj": (1, loss),
     "loss.size": ("linear", loss),
@@ -177,8 +177,12 @@ SWITCHES = {
 }
 IN_WHOLE_RUNS = {
     *["data.train", "data.eval", "data.metric", "data.allow_overlap", "train_sizes", "init_from", "model.pretrained"],
-    "logging.profile",
+    *["logging.profile", "logging.wandb", "logging.mlflow", "checkpoints.best"],
     *["logging.every", "logging.eval_every", "checkpoints.minutes", "checkpoints.every", "checkpoints.keep"],
+}
+WITH_OWN_PARTS = {  # in test_ideas.py and test_parts.py
+    *["loss.name", "loss.assigner", "loss.terms", "loss.states", "augment.name", "augment.image", "augment.batch"],
+    *["nms.name", "nms.decoder", "data.sampler"],
 }
 
 
@@ -188,16 +192,17 @@ def observe(aspect, experiment):
 
 
 def test_no_key_is_left_out():
-    assert SWITCHES.keys() | IN_WHOLE_RUNS == set(KEYS)
+    assert SWITCHES.keys() | IN_WHOLE_RUNS | WITH_OWN_PARTS == built_in_keys()
 
 
 @pytest.mark.parametrize("key", SWITCHES)
-def test_a_switch_changes_what_it_claims(key, monkeypatch):
-    monkeypatch.setitem(LOSSES, "plugged in", lambda p, t, o: image_loss(p._replace(classes=0 * p.classes), t, o))
+def test_a_switch_changes_what_it_claims(key):
     value, aspect, *context = SWITCHES[key]
     settings = BASE | dict(*context)
+    if settings.get("optimizer.schedule") == "darknet":
+        del settings["optimizer.warmup_steps"]
     before, after = (
-        observe(aspect, validate(load_config("paper", s).to_dict())) for s in (settings, settings | {key: value})
+        observe(aspect, Experiment.of(load_config("paper", s))) for s in (settings, settings | {key: value})
     )
     assert np.isfinite(after).all() and not np.array_equal(before, after)
 
@@ -244,15 +249,15 @@ def test_a_run_starts_from_any_checkpoint_of_another(small_run, folder, tmp_path
     assert not np.array_equal(weights(earlier), weights(small_run))
     assert json.loads((tmp_path / "config.json").read_text())["config"]["init_from"] == str(earlier)
 
-    experiment = validate(load_config("shapes", small_settings(folder)).to_dict())
+    experiment = Experiment.of(load_config("shapes", small_settings(folder)))
     started = starting_variables(experiment.blueprint(("new", "classes")), 1, str(earlier))["params"]["head"]
     assert started["probabilities"]["bias"].shape == (2,)
     assert np.array_equal(started["coordinates"]["kernel"], theirs["params"]["head"]["coordinates"]["kernel"])
     with pytest.raises(UserError, match="init_from: .* another trunk"):
-        starting_variables(validate(load_config("resnet18").to_dict()).blueprint(("a",)), 0, str(earlier))
+        starting_variables(Experiment.of(load_config("resnet18")).blueprint(("a",)), 0, str(earlier))
 
 
 def test_pretrained_fills_the_trunk_and_no_more(small_run, folder):
-    experiment = validate(small_config(folder, model__pretrained=str(small_run)).to_dict())
+    experiment = Experiment.of(small_config(folder, model__pretrained=str(small_run)))
     same = jax.tree.map(np.array_equal, starting_variables(blueprint(experiment), 0), load_model(small_run)[1])
     assert jax.tree.all(same["params"]["trunk"]) and not any(jax.tree.leaves(same["params"]["head"]))

@@ -23,7 +23,7 @@ from yolov1_jax.inference.batching import batch_size
 from yolov1_jax.inference.detector import Detector
 from yolov1_jax.training.config_files import load_config
 from yolov1_jax.training.experiment import Experiment
-from yolov1_jax.training.validation import validate
+from yolov1_jax.training.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ CPU_BATCH = 8  # for each device and accumulated part
 
 
 def benchmark(config: str, overrides: dict[str, Any], budget: float) -> dict[str, Any]:
-    """`budget` is the seconds to spend on each timing. Weights are random, and the data is generated."""
+    """Times a config with random weights on generated data, spending `budget` seconds on each timing."""
     with tempfile.TemporaryDirectory() as scratch:
         photos.write(Path(scratch, "photos"), PHOTOS)
         log.info("Starting with empty caches.")
@@ -59,7 +59,7 @@ def _measure(
     jax.config.update("jax_compilation_cache_dir", None)
     logging.getLogger("yolov1_jax").setLevel(logging.ERROR)
     experiment = _experiment(config, overrides, folder := Path(scratch, "photos"))
-    training = Training(experiment)
+    training = Training(Run(experiment))
     figures: dict[str, Any] = {"first_step_seconds": time.time() - began}
     if budget is None:
         return figures
@@ -75,8 +75,8 @@ def _measure(
         "matrix_flops_per_second": rate,
         "step_share_of_matrix_rate": step * training.flops_per_image() / chips / rate,
     }
-    if experiment.model.head != "classifier":
-        detector = Detector(training.task.blueprint, training.stop(), precision=experiment.precision)
+    if training.run.blueprint.task == "detection":
+        detector = Detector(training.run.blueprint, training.stop(), precision=experiment.precision)
         sources = [ImageFile(f"{folder}/{name}") for name in image_names(folder)]
         figures |= {
             "latency_seconds": inference.latency(detector, sources[0], budget),
@@ -93,4 +93,4 @@ def _experiment(config: str, overrides: dict[str, Any], folder: Path) -> Experim
     settings: dict[str, Any] = {"data.train": str(folder), "data.eval": str(folder), "model.pretrained": "none"}
     if jax.default_backend() == "cpu":
         settings["batch_size"] = min(own.batch_size, CPU_BATCH * jax.device_count() * own.accumulate)
-    return validate(load_config(config, settings | overrides).to_dict())
+    return Experiment.of(load_config(config, settings | overrides))

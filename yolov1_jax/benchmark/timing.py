@@ -20,4 +20,5 @@ def median_seconds(job: Callable[[], object], budget: float) -> float:
 
 
 def peak_host_bytes() -> int:
+    """The most memory that this process has held."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -21,6 +21,7 @@ ROWS = [
 
 
 def run(flags: Namespace) -> None:
+    """Times a config and prints the table."""
     figures = benchmark(flags.config, flags.overrides, flags.seconds)
     if flags.json:
         return print_json(figures)

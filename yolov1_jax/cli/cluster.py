@@ -11,6 +11,7 @@ from yolov1_jax.errors import UserError
 
 
 def add_flags(command: ArgumentParser) -> None:
+    """Gives a command the flags for many hosts."""
     flags = command.add_argument_group("on many hosts (start the same command on each)")
     flags.add_argument("--distributed", action="store_true", help="let JAX find the hosts, on Cloud TPU or Slurm")
     flags.add_argument("--coordinator", metavar="HOST:PORT", help="on other clusters: where host 0 listens")

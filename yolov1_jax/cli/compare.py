@@ -4,9 +4,10 @@ import logging
 from argparse import Namespace
 
 from yolov1_jax.cli.output import print_json, print_rows
-from yolov1_jax.cli.subjects import chosen_metric, grid_and_assignment, run_record
 from yolov1_jax.errors import UserError
+from yolov1_jax.evaluation.records import chosen_metric, grid_and_assignment, run_record
 from yolov1_jax.metrics import result_files
+from yolov1_jax.metrics.average_precision import METRICS
 from yolov1_jax.metrics.bootstrap import Comparison, compare
 from yolov1_jax.storage.workdir import Workdir
 
@@ -17,13 +18,18 @@ def run(flags: Namespace) -> None:
     """Compares two runs' detections, and writes the report if one is asked for."""
     records = [run_record(path) for path in flags.runs]
     evaluated_on = {record["config"]["data"]["eval"] for record in records if record}
-    if len(evaluated_on) > 1 and not flags.data:
+    digests = {record.get("eval_digest") for record in records if record}
+    if len(evaluated_on if None in digests else digests) > 1 and not flags.data:
         raise UserError(f"The runs were evaluated on different data: {' and '.join(sorted(evaluated_on))}.")
     if not (flags.data or evaluated_on):
         raise UserError("Result files need --data.")
-    metric = chosen_metric(flags.metric, *records)
+    metric = chosen_metric(flags.metric, *records).name
+    if metric not in METRICS:
+        raise UserError(
+            f"The runs' metric, {metric}, cannot be resampled. Choose one with --metric: {', '.join(METRICS)}."
+        )
     files = [Workdir(path).detections if (path / "config.json").exists() else path for path in flags.runs]
-    dataset = result_files.open_scored(flags.data or evaluated_on.pop(), *files).checked()
+    dataset = result_files.open_scored(flags.data or min(evaluated_on), *files).checked()
     found = [result_files.read(path, dataset) for path in files]
     _print(compare(found[0], found[1], dataset, metric, flags.resamples), flags)
     if flags.report:

@@ -26,7 +26,7 @@ def _export(flags: Namespace) -> list[Path]:
         raise UserError(
             f"--threshold and --nms-iou are for onnx and stablehlo: {flags.format} takes them when it runs."
         )
-    blueprint, read, witnesses = describe_model(flags.model, flags.cfg)
+    blueprint, read, witnesses, _ = describe_model(flags.model, flags.cfg)
     if flags.format == "darknet":
         return darknet_export.export(flags.out, blueprint, read(), flags.header, witnesses)
     if flags.out.suffix in SUFFIXES - {f".{flags.format}"} or flags.out.is_dir():

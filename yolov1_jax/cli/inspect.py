@@ -17,11 +17,14 @@ from yolov1_jax.data.order import training_batch
 from yolov1_jax.data.summary import summarise
 from yolov1_jax.errors import UserError
 from yolov1_jax.figures.samples import contact_sheet, training_samples
-from yolov1_jax.grid import Objects
+from yolov1_jax.grid import Objects, encode
+from yolov1_jax.metrics.average_precision import DEFAULT_METRIC, METRICS
+from yolov1_jax.metrics.bootstrap import has_objects
+from yolov1_jax.report.ceiling import ceilings
 from yolov1_jax.resample import Canvas
 from yolov1_jax.training.config_files import load_config
 from yolov1_jax.training.experiment import Experiment
-from yolov1_jax.training.validation import validate
+from yolov1_jax.training.objective import fixed_assignment
 
 log = logging.getLogger(__name__)
 
@@ -29,14 +32,27 @@ SAMPLES = 16
 
 
 def run(flags: Namespace) -> None:
-    experiment = validate(load_config(flags.config, flags.overrides).to_dict())
-    if experiment.model.head == "classifier":
+    """Checks and summarises a dataset, with what the config's grid loses of it."""
+    experiment = Experiment.of(load_config(flags.config or "paper", flags.overrides))
+    if (blueprint := experiment.blueprint(("any",))).task != "detection":
         raise UserError("inspect reads detection data. Pretraining checks its own before the first step.")
-    grid = experiment.model.grid or experiment.blueprint(("any",)).shapes()[0].boxes.shape[1]
+    grid = getattr(experiment.model, "grid", 0) or blueprint.grid
     summary, readable = summarise(flags.data, grid, SMALLEST_SIDE)
+    summary["ceiling"] = _ceiling(readable, experiment, grid) if flags.config or flags.overrides else None
     if flags.out and readable.examples:
         _draw(readable, experiment, grid, flags.out)
     print_json(summary) if flags.json else _print(summary)
+
+
+def _ceiling(dataset: Dataset, experiment: Experiment, grid: int) -> dict[str, Any] | None:
+    """A perfect network's score with the config's grid and assignment, and on finer grids."""
+    if not has_objects(dataset):
+        return None
+    assign, metric = fixed_assignment(experiment.loss.to_dict()), experiment.data.metric
+    metric = metric if metric in METRICS else DEFAULT_METRIC
+    found = ceilings(dataset, [grid, 2 * grid, 4 * grid], assign or encode, metric)
+    grids = [{"grid": own.grid, "map": own.map, "lost": int(own.lost.sum())} for own in found]
+    return {"metric": metric, "assigner": "centre", "objects": found[0].objects, "grids": grids}
 
 
 def _draw(dataset: Dataset, experiment: Experiment, grid: int, out: Path) -> None:
@@ -44,10 +60,10 @@ def _draw(dataset: Dataset, experiment: Experiment, grid: int, out: Path) -> Non
     contact_sheet(dataset).save(out / "contact_sheet.png")
     chosen = training_batch(experiment.seed, 0, SAMPLES, len(dataset))
     dataset = replace(dataset, examples=[dataset.examples[i] for i in chosen])
-    canvases = cache.streamed(dataset.images, experiment.blueprint(dataset.classes).canvas)(np.arange(len(dataset)))
+    canvases = cache.streamed(dataset.images, experiment.canvas)(np.arange(len(dataset)))
     batch = Canvas._make(canvases), Objects._make(dataset.padded_objects())
-    keys = jax.random.split(jax.random.key(np.uint32(experiment.seed)), len(dataset))
-    images, objects = jax.jit(experiment.objective().prepare, static_argnums=2)(keys, batch, experiment.image_size, 0)
+    key, size, rule = jax.random.key(np.uint32(experiment.seed)), experiment.image_size, experiment.model.resize
+    images, objects = experiment.augment.preview(key, batch, size, rule)
     training_samples(images, objects, grid, dataset.classes).save(out / "samples.png")
     log.info("contact_sheet.png and the augmented samples.png are in %s.", out)
 
@@ -66,5 +82,9 @@ def _print(summary: dict[str, Any]) -> None:
             f"{summary['too_small']} objects are under {SMALLEST_SIDE:.0%} of their image's side, too small to learn."
         )
     print(f"{summary['lost_to_shared_cells']:.2%} of objects are lost to a shared cell at S = {summary['grid']}.")
+    if ceiling := summary["ceiling"]:
+        print(f"A perfect network, with objects assigned by their centres, would score ({ceiling['metric']}):")
+        for own in ceiling["grids"]:
+            print(f"  {100 * own['map']:.2f} at S = {own['grid']}, which loses {own['lost']} objects")
     problems = [plain(problem) for problem in summary["problems"]]
     print(f"{len(problems)} problems:{brief(problems, 20)}" if problems else "No problems.")

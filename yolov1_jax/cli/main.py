@@ -21,7 +21,9 @@ from yolov1_jax.user_code import run_file
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 
-CONFIG = "a shipped config's name, such as paper, or a Python file; set any key with --config.KEY=VALUE"
+CONFIG = (
+    "a shipped config's name, such as paper, or a Python file (FILE.py:ARGUMENT); set any key with --config.KEY=VALUE"
+)
 MODEL = "a work directory, one of its checkpoints/STEP, a .safetensors export, or Darknet's .weights beside its .cfg"
 DATA = (
     "SOURCE[:SPLIT], several joined by commas; "
@@ -32,6 +34,7 @@ PRECISION = "auto (bfloat16 on accelerators, float32 on the CPU), float32 or bfl
 
 
 def parser() -> argparse.ArgumentParser:
+    """The parser of every command's flags."""
     top = argparse.ArgumentParser("yolov1", description="YOLOv1 in JAX.", allow_abbrev=False)
     top.add_argument("--version", action="version", version=f"yolov1-jax {__version__}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -42,14 +45,14 @@ def parser() -> argparse.ArgumentParser:
         return added
 
     train = command("train", "Train, evaluate and draw the figures. The same command again resumes.")
-    train.add_argument("--config", required=True, help=CONFIG)
+    train.add_argument("--config", help=f"{CONFIG} (default: the one that --workdir stored)")
     train.add_argument("--workdir", type=location, help="where the run is kept (default: runs/CONFIG)")
 
     evaluate = command("evaluate", "Score a model, or any detector's result files.")
     subject = evaluate.add_mutually_exclusive_group(required=True)
     subject.add_argument("--model", help=MODEL)
     subject.add_argument("--detections", type=location, help="result files in the VOC devkit's format")
-    evaluate.add_argument("--data", required=True, help=f"{DATA} (default split: val)")
+    evaluate.add_argument("--data", help=f"{DATA} (default: the run's own; default split: val)")
     evaluate.add_argument("--out", type=location, help="write the model's result files into this folder")
 
     predict = command("predict", "Detect objects in images and video.")
@@ -61,7 +64,7 @@ def parser() -> argparse.ArgumentParser:
 
     inspect = command("inspect", "Check and summarise a dataset.")
     inspect.add_argument("--data", required=True, help=f"{DATA} (default: every split)")
-    inspect.add_argument("--config", default="paper", help=f"{CONFIG} (default: %(default)s)")
+    inspect.add_argument("--config", help=f"adds the grid's ceiling: {CONFIG} (default: paper)")
     inspect.add_argument("--out", type=Path, help="draw a contact sheet and augmented samples into this folder")
 
     sweep = command("sweep", "Run an ablation and tabulate it. The same command again resumes.")
@@ -105,12 +108,15 @@ def parser() -> argparse.ArgumentParser:
         cluster.add_flags(spanning)
     for loading in (evaluate, predict, export):
         loading.add_argument("--cfg", type=Path, help="Darknet's .cfg, if it is not beside the weights")
-    for loading in (evaluate, predict, export, verify):
+    for resuming in (train, sweep):
+        resuming.add_argument("--accept-code-change", action="store_true", help="go on though a part was edited")
+    for loading in (train, evaluate, predict, export, compare, verify):
         loading.add_argument("--plugin", type=Path, help="the Python file that registers the model's own parts")
     return top
 
 
 def location(text: str) -> Path:
+    """A flag's local or gs:// path."""
     try:
         return as_path(text)
     except UserError as error:
@@ -125,6 +131,7 @@ def page(text: str) -> Path:
 
 
 def shard(text: str) -> tuple[int, int]:
+    """A flag's I/N, as two numbers."""
     index, count = map(int, text.split("/"))
     return index, count
 

@@ -1,36 +1,33 @@
 """yolov1 verify"""
 
 from argparse import Namespace
-from dataclasses import replace
 
 import jax
 
-from yolov1_jax import devices, hosts
+from yolov1_jax import hosts
+from yolov1_jax.benchmark.agreement import as_check, map_alone, step_both_ways
 from yolov1_jax.cli.output import print_json, print_rows
-from yolov1_jax.errors import UserError
+from yolov1_jax.inference.detector import require_detector
 from yolov1_jax.storage.loading import load_model
 from yolov1_jax.storage.workdir import Workdir
-from yolov1_jax.training.agreement import as_check, map_alone, step_both_ways
-from yolov1_jax.training.detection import DetectionTask
-from yolov1_jax.training.preflight import require_runnable
-from yolov1_jax.training.validation import validate
+from yolov1_jax.training.experiment import Experiment
+from yolov1_jax.training.resuming import stored_config
+from yolov1_jax.training.run import Run
 
 STEPS, WEIGHTS_TOLERANCE, MAP_TOLERANCE = 5, 1e-4, 0.002
 
 
 def run(flags: Namespace) -> int:
-    record = Workdir(flags.model).record()
-    if not record or record["config"]["model"]["head"] == "classifier":
-        raise UserError(f"{flags.model} is not a detector's work directory.")
-    experiment = as_check(validate(record["config"]))
-    experiment = replace(experiment, data=replace(experiment.data, eval=flags.data or experiment.data.eval))
-    require_runnable(experiment)
-    devices.keep_compiled_programs()
-    task = DetectionTask(experiment)
+    """Compares all the devices with one, and returns 1 if they differ."""
+    config, (blueprint, variables) = stored_config(Workdir(flags.model)), load_model(flags.model)
+    require_detector(blueprint)
+    config.data.eval = flags.data or config.data.eval
+    experiment = as_check(Experiment.of(config))
     with jax.default_matmul_precision("highest"):
-        steps = step_both_ways(experiment, task, load_model(flags.model)[1], STEPS)
-        together = task.evaluate(steps.together)["map"] or 0.0
-        alone = map_alone(task.blueprint, steps.alone, task.eval, experiment.data.metric)
+        check = Run(experiment, blueprint=blueprint)
+        steps = step_both_ways(check, variables, STEPS)
+        together = check.task.evaluate(blueprint, steps.together, None)["map"] or 0.0
+        alone = map_alone(check, steps.alone)
 
     difference = max(hosts.gather(steps.difference))
     agree = all(hosts.gather(steps.difference <= WEIGHTS_TOLERANCE and abs(together - alone) <= MAP_TOLERANCE))

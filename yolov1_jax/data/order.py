@@ -1,10 +1,15 @@
 """Which examples make up each batch."""
 
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int
+
+from yolov1_jax.parts import Kind
+
+SAMPLERS = Kind("sampler", "dataset, seed, batch_size, options")
 
 
 @lru_cache(maxsize=4)
@@ -14,9 +19,16 @@ def _permutation(seed: int, epoch: int, examples: int) -> Int[np.ndarray, "examp
 
 
 def training_batch(seed: int, step: int, batch_size: int, examples: int) -> Int[np.ndarray, "batch_size"]:
-    """Consecutive places in an endless chain of shuffled epochs, so no example is ever dropped."""
+    """A step's indices: consecutive ones in an endless chain of shuffled epochs, so no example is ever dropped."""
     epochs, places = np.divmod(step * batch_size + np.arange(batch_size), examples)
     return np.concatenate([_permutation(seed, e, examples)[places[epochs == e]] for e in np.unique(epochs).tolist()])
+
+
+def _shuffled(dataset: Any, seed: int, batch_size: int) -> Callable[[int], np.ndarray]:
+    return partial(training_batch, seed, batch_size=batch_size, examples=len(dataset.images))
+
+
+SAMPLERS.built_in("shuffled", _shuffled)
 
 
 def pick(seed: int, step: int, choices: int) -> int:
@@ -25,5 +37,6 @@ def pick(seed: int, step: int, choices: int) -> int:
 
 
 def evaluation_batches(examples: int, batch_size: int) -> Iterator[Int[np.ndarray, "up_to_batch_size"]]:
+    """Every index once, in order."""
     for start in range(0, examples, batch_size):
         yield np.arange(start, min(start + batch_size, examples))

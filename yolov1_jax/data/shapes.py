@@ -21,14 +21,18 @@ RADII = {"circle": [1.0] * 40, "square": [1.0] * 4, "star": [1.0, 0.45] * 5, "tr
 
 @dataclass(frozen=True, eq=False)
 class Picture:
+    """A generated picture, which is drawn when it is opened."""
+
     name: str
     seed: int
     outlines: list[Float[np.ndarray, "corners 2"]]
 
     def stamp(self) -> str:
+        """Changes when the generator does."""
         return VERSION
 
     def open(self) -> Image.Image:
+        """Draws the picture."""
         random = np.random.default_rng(self.seed)
         fine = 2 * SIDE  # drawn at twice the size, for smooth edges
         ground = random.uniform(60, 195, (4, 4, 3)).astype(np.uint8)
@@ -43,6 +47,7 @@ class Picture:
 
 
 def read(chosen: Sequence[str] | None) -> Dataset:
+    """Generates the chosen splits, or all."""
     examples = []
     for split in chosen or SPLITS:
         if split not in SPLITS:

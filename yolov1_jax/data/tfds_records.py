@@ -108,15 +108,20 @@ class TFRecords:
 
 @dataclass(frozen=True, slots=True)
 class RecordImage:
+    """The picture in one TFDS record."""
+
     records: Records
     index: int
 
     @property
     def name(self) -> str:
+        """The split, and the record's index in it."""
         return f"{self.records.name}[{self.index}]"
 
     def stamp(self) -> str:
+        """Changes when the dataset is prepared anew."""
         return self.records.stamp
 
     def open(self) -> Image.Image:
+        """Opens the record's encoded picture."""
         return Image.open(io.BytesIO(self.records[self.index]["image"]))

@@ -1,6 +1,7 @@
 """ONNX, translated from the traced JAX program, so that no layer is described twice."""
 
 import json
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from yolov1_jax import __version__
 from yolov1_jax.errors import UserError
 from yolov1_jax.export import onnx_rules
 from yolov1_jax.export.onnx_graph import Graph, Value
-from yolov1_jax.export.program import Found, any_image
+from yolov1_jax.export.program import any_image
 from yolov1_jax.paths import replacing, require_replaceable
 
 OPSET, IR_VERSION, PRODUCER = 18, 8, "yolov1-jax"
@@ -25,19 +26,21 @@ def write(path: Path, detect: Callable[..., Any], classes: Sequence[str]) -> lis
     """Writes a detector as one ONNX file, atomically. It replaces only an earlier export."""
     require_replaceable(path, _is_ours, "onnx")
     image = any_image()
-    graph, traced = Graph("image", image.shape), jax.make_jaxpr(lambda x: Found(**detect(x)))(image)
-    found = Found._make(_translate(graph, traced, ["image"]))
-    real = graph.op("Greater", found.scores, np.float32(0))
-    for name, rows in found._asdict().items():
-        graph.nodes.append(helper.make_node("Compress", [rows, real], [name], axis=0))
+    graph = Graph("image", image.shape)
+    traced, shapes = jax.make_jaxpr(lambda x: OrderedDict(detect(x)), return_shape=True)(
+        image
+    )  # a dict would be sorted
+    found = dict(zip(shapes, _translate(graph, traced, ["image"]), strict=True))
+    real = graph.op("Greater", found["scores"], np.float32(0))
+    for name, rows in found.items():
+        graph.nodes.append(helper.make_node("Compress", [graph.op("Identity", rows), real], [name], axis=0))
     if sum(constant.ByteSize() for constant in graph.constants) > MOST_BYTES:
         raise UserError("This model is over ONNX's limit of 2 GiB. Use --format safetensors.")
 
     inputs = [helper.make_tensor_value_info("image", TensorProto.UINT8, ["height", "width", 3])]
     outputs = [
-        helper.make_tensor_value_info("boxes", TensorProto.FLOAT, ["detections", 4]),
-        helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["detections"]),
-        helper.make_tensor_value_info("labels", TensorProto.INT32, ["detections"]),
+        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), ["detections", *x.shape[1:]])
+        for name, x in shapes.items()
     ]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "yolov1", inputs, outputs),

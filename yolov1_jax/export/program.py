@@ -1,24 +1,15 @@
 """What an exported model computes."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, UInt8
+from jaxtyping import Array, UInt8
 
 from yolov1_jax.inference.pipeline import finish, forward
 from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.models.network import Variables
 from yolov1_jax.resample import to_canvas
-
-
-class Found(NamedTuple):
-    """An exported model's output, best first. A row is a detection if its score is above 0."""
-
-    boxes: Float[Array, "K 4"]  # corners in the image's pixels
-    scores: Float[Array, "K"]
-    labels: Int[Array, "K"]
 
 
 def any_image() -> jax.ShapeDtypeStruct:
@@ -29,7 +20,11 @@ def any_image() -> jax.ShapeDtypeStruct:
 def whole_detector(
     blueprint: Blueprint, variables: Variables, threshold: float, max_iou: float
 ) -> Callable[[UInt8[Array, "H W 3"]], dict[str, Array]]:
-    """`predict` for one upright RGB image of any size, in float32. It returns the fields of `Found`."""
+    """`predict` for one upright RGB image of any size, in float32.
+
+    It returns `boxes` in pixels, `scores`, `labels` and the decoder's extras, best first. A row is a detection if its
+    score is above 0.
+    """
 
     def detect(image: UInt8[Array, "H W 3"]) -> dict[str, Array]:
         canvases = jax.tree.map(lambda x: x[None], to_canvas(image, blueprint.canvas))
@@ -38,6 +33,7 @@ def whole_detector(
         scores, places = jax.lax.top_k(output.scores.ravel(), output.scores.size)
         rows = jax.lax.div(places, len(blueprint.classes))
         extent = jnp.array([image.shape[1], image.shape[0]] * 2, jnp.float32)
-        return Found(output.boxes[rows] * extent, scores, places - rows * len(blueprint.classes))._asdict()
+        labels, extras = places - rows * len(blueprint.classes), {name: x[rows] for name, x in output.extras.items()}
+        return {"boxes": output.boxes[rows] * extent, "scores": scores, "labels": labels, **extras}
 
     return detect

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 
 from yolov1_jax.errors import require_extra
-from yolov1_jax.export.program import Found, any_image
+from yolov1_jax.export.program import any_image
 from yolov1_jax.paths import replacing, require_replaceable, write_text
 
 
@@ -29,10 +29,10 @@ def write(path: Path, detect: Callable[..., Any], classes: Sequence[str]) -> lis
 
 def _is_ours(path: Path) -> bool:
     try:
-        outputs: Any = jax.export.deserialize(bytearray(path.read_bytes())).out_tree
+        outputs: Any = jax.export.deserialize(bytearray(path.read_bytes())).out_tree.node_data()
     except Exception:  # any other file fails in a way of its own
         return False
-    return outputs == jax.tree.structure(dict.fromkeys(Found._fields, 0))
+    return bool(outputs) and outputs[0] is dict and {"boxes", "scores", "labels"} <= set(outputs[1])
 
 
 def _lists_names(path: Path) -> bool:

@@ -13,6 +13,7 @@ SIDE = 384
 
 
 def four_panels(result: Result, classes: Sequence[str]) -> Image.Image:
+    """Draws the grid, every box, each cell's class and the detections side by side."""
     image, prediction = drawing.scaled(result.image, SIDE), result.output.prediction
     boxes, confidence = np.asarray(result.output.boxes), np.asarray(prediction.confidence)
     grid, gridded = len(confidence), image.copy()

@@ -41,7 +41,7 @@ def curves(history: Sequence[dict[str, Any]]) -> Figure:
 def precision_recall(scores: Scores) -> Figure:
     """Precision against recall, for the first `MOST_CLASSES` classes."""
     ap = scores.ap
-    names = list(ap)[:MOST_CLASSES]
+    names = [name for name in ap if name in scores.curves][:MOST_CLASSES]
     # A name that the font cannot draw is spelled as in result.json.
     titles = [f"{name if legible(name) == name else ascii(name)[1:-1]}: {100 * ap[name]:.1f}" for name in names]
     titles = [title if len(title) <= 30 else f"{title[:18]}…{title[-11:]}" for title in titles]

@@ -30,6 +30,7 @@ from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.models.network import Variables
 from yolov1_jax.report.notebook import Found, detector_html
 from yolov1_jax.resample import Canvas
+from yolov1_jax.storage.loading import Location, load_model
 
 Picture = str | os.PathLike[str] | Image.Image | np.ndarray | jax.Array
 NO_IMAGE = Image.new("RGB", (0, 0))
@@ -141,19 +142,34 @@ class Detector:
 
     def _listed(self, output: Output, size: tuple[int, int]) -> list[Detection]:
         _, labels, scores, boxes = survivors(output.boxes[None], output.scores[None], np.array([size]))
-        rows = np.argsort(-scores, kind="stable")
-        return [Detection(self.classes[labels[i]], float(scores[i]), tuple(boxes[i].tolist())) for i in rows]
+        extras = {name: x[np.nonzero(output.scores)[0]].tolist() for name, x in output.extras.items()}
+        return [
+            Detection(
+                self.classes[labels[i]],
+                float(scores[i]),
+                tuple(boxes[i].tolist()),
+                {k: x[i] for k, x in extras.items()},
+            )
+            for i in np.argsort(-scores, kind="stable")
+        ]
+
+
+def load(model: Location, *, cfg: Location | None = None, precision: str = "auto") -> Detector:
+    """A detector to call on images, from a work directory, a safetensors export or Darknet's .weights and `cfg`."""
+    return Detector(*load_model(model, cfg), precision=precision)
 
 
 def require_detector(blueprint: Blueprint) -> None:
     """Refuses a classifier."""
-    if blueprint.options.head == "classifier":
+    if blueprint.task != "detection":
         raise UserError("This model is a classifier. Give it to a detector's training as model.pretrained.")
 
 
 def checked_limits(blueprint: Blueprint, threshold: float, nms_iou: float | None) -> tuple[float, float]:
     """The threshold and the NMS IoU to use, both between 0 and 1."""
-    nms_iou = blueprint.nms.iou if nms_iou is None else nms_iou
+    if nms_iou is not None and not hasattr(blueprint.nms, "iou"):
+        raise UserError(f"This model's NMS, {blueprint.nms.name!r}, takes no IoU.")
+    nms_iou = getattr(blueprint.nms, "iou", 0.0) if nms_iou is None else nms_iou
     for name, value in (("threshold", threshold), ("NMS IoU", nms_iou)):
         if not 0 <= value <= 1:
             raise UserError(f"The {name} must be between 0 and 1, not {value}.")

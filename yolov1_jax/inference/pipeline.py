@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 import jax
 from jaxtyping import Array, Float
 
-from yolov1_jax.grid import Prediction, decode, interpret
+from yolov1_jax.grid import Prediction, interpret
 from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.models.network import Variables
-from yolov1_jax.nms import suppress
 from yolov1_jax.resample import Canvas, resample
 
 
 class Output(NamedTuple):
+    """What the compiled detector returns for each image."""
+
     prediction: Prediction  # as corners and probabilities
     boxes: Float[Array, "... S*S*B 4"]  # corners as fractions, clipped to the image after NMS
     scores: Float[Array, "... S*S*B C"]  # 0 wherever there is no detection
+    extras: dict[str, Array]  # whatever more the decoder says of each box
 
 
 def forward(blueprint: Blueprint, dtype: Any, variables: Variables, canvases: Canvas) -> Any:
@@ -35,6 +37,6 @@ def detect(
 
 def finish(blueprint: Blueprint, prediction: Prediction, threshold: float, max_iou: float) -> Output:
     """Decodes and suppresses, for one image."""
-    boxes, scores = decode(prediction, blueprint.coding)
-    scores = suppress(boxes, scores, threshold, max_iou, blueprint.nms)
-    return Output(interpret(prediction, blueprint.coding), boxes.clip(0, 1), scores)
+    boxes, scores, extras = blueprint.nms.decode(prediction, blueprint.coding)
+    scores = blueprint.nms.suppress(boxes, scores, threshold, max_iou)
+    return Output(interpret(prediction, blueprint.coding), boxes.clip(0, 1), scores, extras)

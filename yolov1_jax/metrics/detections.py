@@ -1,7 +1,9 @@
 """Detections, singly and as one flat table for a dataset, and the objects they are judged against."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -9,12 +11,24 @@ from jaxtyping import Bool, Float, Int
 from yolov1_jax.data.dataset import Dataset
 
 
-class Detection(NamedTuple):
-    """One object that a detector found in one picture."""
-
+class _Fields(NamedTuple):
     label: str
     score: float
     box: tuple[float, ...]  # x1, y1, x2, y2 in pixels of the upright image
+
+
+class Detection(_Fields):
+    """One object found: a (label, score, box) tuple, with the `extras` that the model's decoder gives, if any."""
+
+    extras: Mapping[str, Any] = MappingProxyType({})
+
+    def __new__(cls, label: str, score: float, box: tuple[float, ...], extras: Mapping[str, Any] | None = None) -> Self:
+        found = super().__new__(cls, label, score, box)
+        found.extras = dict(extras or {})
+        return found
+
+    def _asdict(self) -> dict[str, Any]:
+        return super()._asdict() | ({"extras": self.extras} if self.extras else {})
 
 
 @dataclass(frozen=True)

@@ -11,58 +11,66 @@ from jaxtyping import PRNGKeyArray
 from yolov1_jax.errors import UserError
 from yolov1_jax.grid import Coding
 from yolov1_jax.models import tables
-from yolov1_jax.models.heads import DenseHead
-from yolov1_jax.models.layers import Stack
 from yolov1_jax.models.network import Network, Scaling, Variables
-from yolov1_jax.models.parts import HEADS, TRUNKS, ModelOptions
-from yolov1_jax.nms import NmsOptions
+from yolov1_jax.models.parts import INHERITED, ModelOptions
+from yolov1_jax.models.postprocess import NmsConfig
 
 _TABLES = ("trunk_table", "head_table")
 
 
 @dataclass(frozen=True)
 class Blueprint:
+    """A model's description, from which its network is built. It is saved with the weights."""
+
     classes: tuple[str, ...]
     options: ModelOptions = ModelOptions()
     image_size: int = 448
     canvas: int = 512  # larger images are shrunk to this side before they reach the device
-    # Layers read from a Darknet .cfg. They take the place of the trunk or head that `options` names.
+    # Layers read from a Darknet .cfg. They take the place of the trunk's or the head's own.
     trunk_table: tables.Table | None = None
     head_table: tables.Table | None = None
     coding: Coding = Coding()
-    nms: NmsOptions = NmsOptions()
+    nms: NmsConfig = NmsConfig()
     stretch: bool = True  # false for a model that learned from the high byte of 16-bit pixels, whatever their range
 
     @property
+    def task(self) -> str:
+        """What the head does: "detection", or "classification" in pretraining."""
+        return self.options.part("head").traits["task"]
+
+    @property
     def hub(self) -> str | None:
-        return TRUNKS[self.options.trunk].hub if self.trunk_table is None else None
+        """The repository of the trunk's pretrained weights, if it has any."""
+        return self.options.part("trunk").traits["hub"]
 
     @property
     def scaling(self) -> Scaling:
+        """How the input is scaled. Darknet's networks take [0, 1] with batch norm, and [−1, 1] without."""
         if self.options.scaling != "auto":
             return self.options.scaling
-        if self.hub:
-            return "imagenet"
-        return "unit" if self.options.batch_norm else "signed"  # as Darknet's networks with and without it
+        expected = self.options.part("trunk").traits["scaling"]
+        return expected if expected != "darknet" else "unit" if self.options.batch_norm else "signed"
+
+    @property
+    def grid(self) -> int:
+        """S, which a convolutional head may take from the trunk."""
+        return self.shapes()[0].boxes.shape[1]
 
     def network(self, dtype: Any = jnp.float32) -> Network:
-        return Network(self._trunk(), self._head(), self.scaling, dtype, self.options.frozen_statistics)
-
-    def _trunk(self) -> nn.Module:
-        if self.trunk_table is None:
-            return _registered(TRUNKS, "trunk", self.options.trunk).build(self.options)
-        return Stack(self.trunk_table, self.options.slope, paired=True)
-
-    def _head(self) -> nn.Module:
-        if self.head_table is None:
-            return _registered(HEADS, "head", self.options.head)(self.options, len(self.classes))
-        return DenseHead(self.head_table, self.options.grid, self.options.boxes, self.options.slope)
+        """The Flax module, computing in `dtype`."""
+        trunk = _with_table(self.options.part("trunk")(), self.trunk_table)
+        head = _with_table(self.options.part("head")(len(self.classes)), self.head_table)
+        return Network(trunk, head, self.scaling, dtype, self.options.frozen_statistics)
 
     def with_tables_of(self, other: "Blueprint") -> "Blueprint":
-        """With the other's Darknet layers, the last of them sized for our grid and classes."""
-        outputs = self.options.grid**2 * (5 * self.options.boxes + len(self.classes))
-        head = other.head_table and (*other.head_table[:-1], tables.Dense(outputs, "linear"))
-        return replace(self, trunk_table=other.trunk_table, head_table=head)
+        """With the other's Darknet layers wherever ours are inherited, the last sized for our grid and classes."""
+        ours, options = self, self.options
+        if options.trunk == INHERITED:
+            ours = replace(ours, trunk_table=other.trunk_table)
+        if (options.head == INHERITED or self.head_table) and other.head_table:
+            output = tables.Dense(options.grid**2 * (5 * options.boxes + len(self.classes)), "linear")
+            ours = replace(ours, head_table=(*other.head_table[:-1], output))
+        return ours
 
     def init(self, key: PRNGKeyArray) -> Variables:
         """Random variables."""
@@ -75,31 +83,39 @@ class Blueprint:
     def _blank(self) -> jax.Array:
         return jnp.zeros((1, self.image_size, self.image_size, 3))
 
+    def fingerprints(self) -> dict[str, str]:
+        """A digest of the code of each part that is the user's own."""
+        return self.options.fingerprints() | self.nms.fingerprints()
+
     def to_json(self) -> dict[str, Any]:
-        fields = {key: value for key, value in asdict(self).items() if key not in _TABLES}
-        fields["options"]["scaling"] = self.scaling
-        return fields | {key: tables.to_json(table) for key in _TABLES if (table := getattr(self, key)) is not None}
+        """What work directories and exported models store."""
+        return {
+            "classes": self.classes,
+            "options": self.options.to_dict() | {"scaling": self.scaling},
+            "image_size": self.image_size,
+            "canvas": self.canvas,
+            "coding": asdict(self.coding),
+            "nms": self.nms.to_dict(),
+            "stretch": self.stretch,
+            "fingerprints": self.fingerprints(),
+        } | {key: tables.to_json(table) for key in _TABLES if (table := getattr(self, key)) is not None}
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Blueprint":
-        """An option that was added after the JSON was written takes its default."""
-        options: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in fields["options"].items()}
+        """The inverse of `to_json`. An option that was added after the JSON was written takes its default."""
         return cls(
             tuple(fields["classes"]),
-            ModelOptions(**options),
+            ModelOptions(**fields["options"]),
             fields["image_size"],
             fields["canvas"],
             coding=Coding(**fields["coding"]),
-            nms=NmsOptions(**fields["nms"]),
-            stretch=fields.get("stretch", False),
+            nms=NmsConfig(**fields["nms"]),
+            stretch=fields["stretch"],
             **{key: tables.from_json(fields[key]) for key in _TABLES if key in fields},
         )
 
 
-def _registered(parts: dict[str, Any], kind: str, name: str) -> Any:
-    if name not in parts:
-        raise UserError(
-            f"This model's {kind}, {name!r}, is not built in. Name the file that registers it with --plugin, "
-            "or import that file first."
-        )
-    return parts[name]
+def _with_table(module: nn.Module, table: tables.Table | None) -> nn.Module:
+    if table is None and getattr(module, "table", None) == ():
+        raise UserError(f"A trunk or head named {INHERITED!r} needs an init_from that has Darknet's own layers.")
+    return module if table is None else module.clone(table=table)

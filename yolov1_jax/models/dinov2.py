@@ -24,6 +24,8 @@ def bicubic(source: int, target: int) -> Float[np.ndarray, "target source"]:
 
 
 class Block(nn.Module):
+    """A transformer block, with norms before and layer scales after its two halves."""
+
     heads: int
 
     @nn.compact

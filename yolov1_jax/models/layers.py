@@ -13,24 +13,25 @@ from yolov1_jax.models.tables import Activation, Conv, Dense, Dropout, Local, Po
 
 
 class Mode(NamedTuple):
-    """How a network is being run. Every trunk and head is called as `module(x, mode)`."""
+    """How a network is being run. A trunk or head gets it if its `__call__` has a parameter `mode`."""
 
     train: bool = False
     axis_name: str | None = None  # the device axis that batch statistics span
-    places: Int[Array, "N"] | None = None  # each example's place in the global batch, which seeds its dropout
+    indices: Int[Array, "N"] | None = None  # of the examples in the global batch; each seeds its own dropout
 
 
 INFERENCE = Mode()
 
 
 def activate(x: Array, activation: Activation, slope: float) -> Array:
+    """Applies a layer's activation."""
     if activation == "linear":
         return x
     return jnp.where(x > 0, x, slope * x) if activation == "leaky" else nn.relu(x)
 
 
 def kernel_init(activation: Activation, gain: float) -> nn.initializers.Initializer:
-    """Multiplies the signal's variance by `gain` from layer to layer."""
+    """An initializer that multiplies the signal's variance by `gain` from layer to layer."""
     return nn.initializers.variance_scaling(gain * (1 if activation == "linear" else 2), "fan_in", "uniform")
 
 
@@ -50,9 +51,9 @@ def looks_linear(slope: float) -> Callable[..., Array]:
     return init
 
 
-def dropout(key: Array, x: Float[Array, "N ..."], rate: float, places: Int[Array, "N"] | None) -> Array:
-    """Each example's mask follows from its place, whichever device it is on."""
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(len(x)) if places is None else places)
+def dropout(key: Array, x: Float[Array, "N ..."], rate: float, indices: Int[Array, "N"] | None) -> Array:
+    """Dropout whose mask follows from each example's index in the global batch, whichever device it is on."""
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(len(x)) if indices is None else indices)
     keep = jax.vmap(lambda key: jax.random.bernoulli(key, 1 - rate, x.shape[1:]))(keys)
     return jnp.where(keep, x / (1 - rate), 0)
 
@@ -86,6 +87,8 @@ class ConvLayer(nn.Module):
 
 
 class LocalLayer(nn.Module):
+    """A locally connected layer: a convolution with its own weights at every position."""
+
     layer: Local
     slope: float = 0.1
 
@@ -150,5 +153,5 @@ class Stack(nn.Module):
                     bias = self.output_bias if after is None else nn.initializers.zeros
                     x = DenseLayer(layer, self.slope, after is None, self.gain, bias, name=name)(x, mode)
                 case Dropout(rate) if mode.train and rate > 0:
-                    x = dropout(self.make_rng("dropout"), x, rate, mode.places)
+                    x = dropout(self.make_rng("dropout" if mode.indices is None else "step"), x, rate, mode.indices)
         return x

@@ -1,5 +1,7 @@
 """A whole network: input scaling, a trunk and a head."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any, Literal
 
 import flax.linen as nn
@@ -28,10 +30,25 @@ class Network(nn.Module):
     frozen_statistics: bool = False
 
     def __call__(self, images: Float[Array, "N H W 3"], mode: Mode = INFERENCE) -> Any:
-        return self.head(self.features(images, mode), mode)
+        return _run(self.head, self.features(images, mode), mode)
 
     def features(self, images: Float[Array, "N H W 3"], mode: Mode = INFERENCE) -> Float[Array, "N h w F"]:
+        """The trunk's output."""
         mean, spread = map(jnp.array, MEAN_AND_SPREAD[self.scaling])
-        if self.frozen_statistics:
-            mode = mode._replace(train=False)
-        return self.trunk(((images - mean) / spread).astype(self.dtype), mode)
+        return _run(self.trunk, ((images - mean) / spread).astype(self.dtype), mode, self.frozen_statistics)
+
+
+def _run(module: nn.Module, x: Any, mode: Mode, frozen_statistics: bool = False) -> Any:
+    """Calls any Flax module: it gets the flags that it asks for, and its batch norm spans the devices."""
+
+    def batch_norm(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+        if isinstance(norm := context.module, nn.BatchNorm) and context.method_name == "__call__":
+            object.__setattr__(norm, "axis_name", mode.axis_name)
+            if frozen_statistics:
+                object.__setattr__(norm, "use_running_average", None)
+                args, kwargs = args[:1], kwargs | {"use_running_average": True}
+        return call(*args, **kwargs)
+
+    flags = {"mode": mode, "train": mode.train, "training": mode.train, "deterministic": not mode.train}
+    with nn.intercept_methods(batch_norm):
+        return module(x, **{name: flags[name] for name in inspect.signature(module.__call__).parameters.keys() & flags})

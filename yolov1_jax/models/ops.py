@@ -37,7 +37,7 @@ def patches(x: Float[Array, "N H W I"], size: int, stride: int) -> list[Float[Ar
 
 
 def as_product(x: Float[Array, "N H W I"], kernel: Float[Array, "k k I O"], stride: int) -> Float[Array, "N h w O"]:
-    """On the CPU, a product's gradients are several times faster than a convolution's."""
+    """A convolution as one matrix product, whose gradients are several times faster on the CPU."""
     taps = jnp.concatenate(patches(x, len(kernel), stride), axis=-1)
     return (taps.reshape(-1, taps.shape[-1]) @ kernel.reshape(taps.shape[-1], -1)).reshape(*taps.shape[:3], -1)
 

@@ -13,6 +13,8 @@ def _conv(name: str, filters: int, size: int, stride: int, activation: Activatio
 
 
 class Block(nn.Module):
+    """A residual block of two convolutions or, as a bottleneck, three."""
+
     filters: int
     stride: int
     bottleneck: bool
@@ -32,6 +34,8 @@ class Block(nn.Module):
 
 
 class ResNet(nn.Module):
+    """Four stages of blocks. The output is 32 times smaller than the image."""
+
     depths: tuple[int, ...] = (2, 2, 2, 2)
     bottleneck: bool = False
 

@@ -8,6 +8,8 @@ Activation = Literal["leaky", "relu", "linear"]
 
 @dataclass(frozen=True)
 class Conv:
+    """A square convolution, padded by ⌊size/2⌋ on every side."""
+
     filters: int
     size: int
     stride: int = 1
@@ -31,12 +33,16 @@ class Local:
 
 @dataclass(frozen=True)
 class Dense:
+    """A fully connected layer."""
+
     units: int
     activation: Activation = "leaky"
 
 
 @dataclass(frozen=True)
 class Dropout:
+    """Drops this share of its inputs in training."""
+
     rate: float
 
 
@@ -89,19 +95,22 @@ def fast_head(width: int, hidden: tuple[int, ...], dropout: float, outputs: int)
 
 
 def with_batch_norm(table: Table, on: bool) -> Table:
+    """The table with batch norm on, or off, in every convolution."""
     return tuple(replace(layer, batch_norm=on) if isinstance(layer, Conv) else layer for layer in table)
 
 
 def layer_names(table: Table) -> list[str]:
-    """Where each layer keeps its variables: conv_0, pool_0, conv_1 and so on."""
+    """The name under which each layer keeps its variables: conv_0, pool_0, conv_1 and so on."""
     kinds = [type(layer).__name__.lower() for layer in table]
     return [f"{kind}_{kinds[:i].count(kind)}" for i, kind in enumerate(kinds)]
 
 
 def to_json(table: Table) -> list[dict[str, Any]]:
+    """A table as it is stored with a model."""
     return [{"kind": type(layer).__name__, **asdict(layer)} for layer in table]
 
 
 def from_json(rows: list[dict[str, Any]]) -> Table:
+    """The inverse of `to_json`."""
     kinds = {kind.__name__: kind for kind in get_args(Layer)}
     return tuple(kinds[row["kind"]](**{key: row[key] for key in row.keys() - {"kind"}}) for row in rows)

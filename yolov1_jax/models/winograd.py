@@ -20,7 +20,7 @@ TO_TILE, TO_KERNEL, TO_OUTPUT = (
 
 
 def pays(x: Float[Array, "N H W I"]) -> bool:
-    """With few channels or few pixels the transforms cost more than they save, and bfloat16 is too coarse for them."""
+    """Whether the method helps: it needs many channels and pixels, and bfloat16 is too coarse for it."""
     count, height, width, inputs = x.shape
     return (
         x.dtype == jnp.float32
@@ -32,7 +32,7 @@ def pays(x: Float[Array, "N H W I"]) -> bool:
 
 
 def correlate(x: Float[Array, "N H W I"], kernel: Float[Array, "3 3 I O"]) -> Float[Array, "N H W O"]:
-    """At stride 1, padded with zeros. Each 4 × 4 block of the output comes from a 6 × 6 tile of the input."""
+    """Cross-correlates at stride 1, with zero padding. Each 4 × 4 block of the output comes from a 6 × 6 tile."""
     count, height, width, inputs = x.shape
     rows, columns = -(-height // 4), -(-width // 4)
     x = jnp.pad(x, [(0, 0), (1, 4 * rows + 3 - height), (1, 4 * columns + 3 - width), (0, 0)])

@@ -11,7 +11,7 @@ from yolov1_jax.data.formats import voc
 from yolov1_jax.errors import UserError
 from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.models.network import Scaling
-from yolov1_jax.models.parts import ModelOptions
+from yolov1_jax.models.parts import INHERITED, ModelOptions
 from yolov1_jax.models.tables import Activation, Conv, Dense, Dropout, Layer, Local, Pool, Table
 from yolov1_jax.paths import read_text
 from yolov1_jax.resample import Rule
@@ -83,7 +83,7 @@ def read(path: Path) -> Blueprint:
     if not (table and isinstance(table[-1], Dense) and table[-1].units == outputs):
         raise last.refusal(f"it must follow a [connected] layer with output={outputs}")
     trunk = tuple(takewhile(lambda layer: isinstance(layer, Conv | Pool), table))
-    options = ModelOptions(trunk=path.name, grid=grid, boxes=boxes, resize=resize, scaling=scaling)
+    options = ModelOptions(f"{path.stem}.cfg", INHERITED, grid=grid, boxes=boxes, resize=resize, scaling=scaling)
     return Blueprint(_class_names(path, classes), options, side, canvas, trunk, table[len(trunk) :])
 
 
@@ -107,7 +107,7 @@ def with_trunk(blueprint: Blueprint, path: Path) -> Blueprint:
     _refuse_strangers(body)
     scaling = _scaling(body[1:]) if blueprint.options.scaling == "auto" else blueprint.options.scaling
     table = _table([section for section in body[1:] if section.kind != "crop"])
-    return replace(blueprint, options=replace(blueprint.options, scaling=scaling), trunk_table=table)
+    return replace(blueprint, options=blueprint.options.replace(scaling=scaling), trunk_table=table)
 
 
 def _sections(path: Path) -> tuple[str, list[Section]]:

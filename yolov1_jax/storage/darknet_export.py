@@ -11,9 +11,9 @@ from yolov1_jax.errors import UserError
 from yolov1_jax.grid import Coding
 from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.models.network import MEAN_AND_SPREAD, Variables
-from yolov1_jax.models.parts import ModelOptions
+from yolov1_jax.models.parts import LeakyOptions
+from yolov1_jax.models.postprocess import NmsConfig
 from yolov1_jax.models.tables import Conv, Dense, Dropout, Layer, Local, Table
-from yolov1_jax.nms import NmsOptions
 from yolov1_jax.paths import replacing, require_replaceable, write_text
 from yolov1_jax.storage import checksums, darknet_weights
 from yolov1_jax.storage.darknet_cfg import MARK
@@ -24,9 +24,9 @@ def export(
 ) -> list[Path]:
     """Writes the three files and returns their paths. It replaces only those of an earlier export."""
     tables = list(darknet_weights.stacks(blueprint.network()).values())
-    if len(tables) < 2 or blueprint.options.slope != ModelOptions.slope:
+    if len(tables) < 2 or blueprint.options.users_parts() or blueprint.options.slope != LeakyOptions.slope:
         raise UserError("Darknet needs a trunk of plain convolutions, a dense head and a leaky slope of 0.1.")
-    if (blueprint.coding, blueprint.nms) != (Coding(), NmsOptions()):
+    if (blueprint.coding, blueprint.nms) != (Coding(), NmsConfig()):
         raise UserError(
             "Darknet needs the paper's outputs and NMS: loss.size=sqrt, squared errors and the default nms.*."
         )
@@ -56,7 +56,7 @@ def _scaling_as_a_layer(blueprint: Blueprint, trunk: Table, variables: Variables
         for collection, tree in variables.items()
     }
     moved["params"]["trunk"]["conv_0"] = {"kernel": np.diag(1 / spread)[None, None], "bias": -mean / spread}
-    options = replace(blueprint.options, scaling="unit")
+    options = blueprint.options.replace(scaling="unit")
     return replace(blueprint, options=options, trunk_table=(Conv(3, 1, activation="linear"), *trunk)), moved
 
 

@@ -17,7 +17,7 @@ from yolov1_jax.models.network import Variables
 from yolov1_jax.paths import replacing, require_replaceable
 from yolov1_jax.storage import limits
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEY = "yolov1_jax"  # in the file's metadata
 
 

@@ -21,7 +21,7 @@ from yolov1_jax.storage import checksums, limits
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pillow")
 
 
@@ -31,8 +31,11 @@ class Workdir:
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = as_path(path)
         self.checkpoints = self.path / "checkpoints"
+        self.best = self.path / "best"
+        self.trackers = self.path / "trackers.json"
         self.detections = self.path / "detections"
         self.metrics = self.path / "metrics.jsonl"
+        self.report = self.path / "report.html"
         self.tensorboard = self.path / "tensorboard"
         self._figures = self.path / "figures"
         self._record = self.path / "config.json"
@@ -73,7 +76,15 @@ class Workdir:
     def record(self) -> dict[str, Any] | None:
         """config.json, or None if a run may begin here."""
         if not self._record.exists():
-            for path in (self.checkpoints, self.detections, self.metrics, self._figures, self._result):
+            for path in (
+                self.checkpoints,
+                self.detections,
+                self.metrics,
+                self._figures,
+                self._result,
+                self.report,
+                self.best,
+            ):
                 if path.exists():
                     raise UserError(f"{self.path} is not a work directory: it has {path.name} but no config.json.")
             return None
@@ -93,11 +104,15 @@ class Workdir:
             "config": config,
             "classes": model["classes"],
             "model": model,
-            **data,
             "versions": versions | {name: metadata.version(name) for name in LIBRARIES},
             "git_commit": _git_commit(),
+            **data,
         }
         write_text(self._record, json.dumps(record, indent=2) + "\n", durable=True)
+
+    def amend(self, **fields: Any) -> None:
+        """Replaces some fields of config.json."""
+        write_text(self._record, json.dumps(_read_json(self._record) | fields, indent=2) + "\n", durable=True)
 
     def history(self) -> list[dict[str, Any]]:
         """The lines of metrics.jsonl, without any that a crash cut short or zeroed."""
@@ -111,6 +126,14 @@ class Workdir:
     def result(self) -> dict[str, Any] | None:
         """The final evaluation. It is written last, so it also says that the run is finished."""
         return _read_json(self._result) if self._result.exists() else None
+
+    def best_score(self) -> dict[str, Any] | None:
+        """The step and score of the checkpoint in best/, and the data that it was chosen on."""
+        return _read_json(path) if (path := self.best / "score.json").exists() else None
+
+    def mark_best(self, score: dict[str, Any]) -> None:
+        """Writes what `best_score` reads."""
+        write_text(self.best / "score.json", json.dumps(score, indent=2) + "\n", durable=True)
 
     def reopen_if_damaged(self) -> None:
         """Makes a finished run unfinished if its result or its last weights are damaged, so that training mends it."""

@@ -10,7 +10,7 @@ Overrides = Mapping[str, Any]  # such as {"loss.lambda_coord": 1}
 
 @dataclass(frozen=True)
 class Sweep:
-    """Each variant is the base with its own overrides, so by default they change one thing at a time."""
+    """An ablation: a base config, variants that each change the keys that they name, and a number of seeds."""
 
     config: str  # a shipped name, or a file (relative to the sweep's)
     variants: Mapping[str, Overrides]
@@ -19,12 +19,12 @@ class Sweep:
 
 
 def cumulative(steps: Mapping[str, Overrides]) -> dict[str, Overrides]:
-    """Each variant keeps the changes of those before it."""
+    """Variants of which each keeps the changes of those before it."""
     so_far: dict[str, Any] = {}
     return {name: (so_far := {**so_far, **step}) for name, step in steps.items()}
 
 
 def grid(axes: Mapping[str, Sequence[Any]]) -> dict[str, Overrides]:
-    """Every combination of the values of these keys."""
+    """A variant for every combination of the values of these keys."""
     combinations = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     return {", ".join(f"{key}={value}" for key, value in chosen.items()): chosen for chosen in combinations}

@@ -1,43 +1,47 @@
 """From a sweep to its runs, all checked before the first one starts."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from yolov1_jax import hosts
 from yolov1_jax.configs import sweeps as shipped_sweeps
 from yolov1_jax.errors import UserError
+from yolov1_jax.storage.starting_weights import given_variables
 from yolov1_jax.storage.workdir import Workdir
 from yolov1_jax.sweeps.definition import Overrides, Sweep
-from yolov1_jax.training.config_files import call_file, load_config
+from yolov1_jax.training import resuming
+from yolov1_jax.training.config_files import call_file, load_config, split_argument
 from yolov1_jax.training.experiment import Experiment
-from yolov1_jax.training.preflight import require_runnable, resumable
-from yolov1_jax.training.run import make_task
-from yolov1_jax.training.starting_weights import given_variables
-from yolov1_jax.training.validation import validate
+from yolov1_jax.training.run import Run
 
 BASE = "base"
 
 
-class Run(NamedTuple):
+class Trial(NamedTuple):
+    """One variant with one seed."""
+
     experiment: Experiment
     workdir: Workdir
 
 
-Plan = dict[str, list[Run]]  # each variant's runs, by seed; the base is first
+Plan = dict[str, list[Trial]]  # each variant's trials, by seed; the base is first
 
 
 def load_sweep(name: str) -> Sweep:
+    """A shipped sweep or a Python file's."""
     sweep = call_file(name, "sweep", shipped_sweeps, Sweep)
-    beside = Path(name).expanduser().parent / sweep.config
-    return replace(sweep, config=str(beside)) if beside.suffix == ".py" and beside.is_file() else sweep
+    folder = Path(split_argument(name)[0]).expanduser().parent
+    beside = folder / split_argument(sweep.config)[0]
+    return replace(sweep, config=os.path.join(folder, sweep.config)) if beside.is_file() and beside.suffix else sweep
 
 
 def make_plan(sweep: Sweep, folder: Path, overrides: Overrides) -> Plan:
-    """Variants that come to the same experiment share their runs."""
+    """Each variant is the base with just the keys that it names. Variants that come to the same share their trials."""
     if not isinstance(sweep.seeds, int) or sweep.seeds < 1:
         raise UserError(f"A sweep's seeds is how many to run, at least 1, not {sweep.seeds!r}.")
     if BASE in sweep.variants:
@@ -52,41 +56,53 @@ def make_plan(sweep: Sweep, folder: Path, overrides: Overrides) -> Plan:
                 raise UserError(
                     f"it sets {', '.join(clash)} itself, so --config.{clash[0]} would reach only some runs."
                 )
-            experiment = validate(load_config(sweep.config, {**sweep.base, **overrides, **changes}).to_dict())
+            config = load_config(sweep.config, {**sweep.base, **overrides})
+            config.override(changes)
+            experiments = []
+            for seed in range(config.seed, config.seed + sweep.seeds):
+                config.seed = seed
+                experiments.append(Experiment.of(config))
         slug = re.sub(r"[^\w.=]+", "-", str(name).lower()).strip("-.")[:100] or "variant"
         while slug in slugs:
             slug += "+"
         slugs.add(slug)
-        seeds = range(experiment.seed, experiment.seed + sweep.seeds)
-        runs = [Run(replace(experiment, seed=seed), Workdir(folder / f"{slug}_seed{seed}")) for seed in seeds]
-        plan[str(name)] = next((same for same in plan.values() if not same[0].experiment.differences(experiment)), runs)
+        trials = [Trial(experiment, Workdir(folder / f"{slug}_seed{experiment.seed}")) for experiment in experiments]
+        alike = (same for same in plan.values() if not same[0].experiment.differences(experiments[0]))
+        plan[str(name)] = next(alike, trials)
     return plan
 
 
-def distinct_runs(plan: Plan) -> list[Run]:
-    """Seed by seed, so that a sweep cut short has a row for every variant."""
-    return list({run.workdir.path: run for by_seed in zip(*plan.values(), strict=True) for run in by_seed}.values())
+def distinct_trials(plan: Plan) -> list[Trial]:
+    """Every trial once, seed by seed, so that a sweep cut short has a row for every variant."""
+    return list({one.workdir.path: one for by_seed in zip(*plan.values(), strict=True) for one in by_seed}.values())
 
 
-def check(plan: Plan) -> None:
-    """Reads each dataset and each set of starting weights that is still needed. It fills the shared cache too."""
-    waiting = {}
-    for name, runs in plan.items():
+def check(plan: Plan, accept_code_change: bool = False) -> None:
+    """Refuses what any trial would, and results whose code or data has changed. It fills the shared cache too."""
+    confirmed, feeds, started = set[Any](), dict[Any, Any](), set[Any]()
+    for name, trials in plan.items():
         with _blaming(name):
-            for run in runs:
-                resumable(*run)
-            if not any(hosts.gather(all(run.workdir.ended() for run in runs))):
-                require_runnable(runs[0].experiment)
-                waiting[name] = runs[0].experiment
-
-    classes, started = {}, set()
-    for name, experiment in waiting.items():
+            for experiment, workdir in trials:
+                if record := hosts.by_leader(workdir.record):
+                    resuming.continued(experiment, workdir, accept_code_change)
+                    if (data := (experiment.data, record["data_digest"], record.get("eval_digest"))) not in confirmed:
+                        resuming.confirm_data(experiment, workdir)
+                        confirmed.add(data)
+    for name, trials in plan.items():
+        experiment = trials[0].experiment
+        if any(hosts.gather(all(workdir.ended() for _, workdir in trials))):
+            continue
         with _blaming(name):
-            data = (experiment.data, experiment.blueprint(()).canvas, experiment.model.head == "classifier")
-            if data not in classes:
-                classes[data] = make_task(experiment).blueprint.classes
-            if (weights := (experiment.model, experiment.init_from)) not in started:
-                given_variables(experiment.blueprint(classes[data]), experiment.init_from)
+            feed = (
+                experiment.data,
+                experiment.canvas,
+                experiment.batch_size,
+                experiment.model.part("head").traits["task"],
+            )
+            run = Run(experiment, feed=feeds.get(feed))
+            feeds[feed] = run.feed
+            if (weights := (repr(experiment.model), experiment.init_from)) not in started:
+                given_variables(run.blueprint, experiment.init_from)
                 started.add(weights)
 
 

@@ -1,115 +1,156 @@
-"""The training loop."""
+"""The training loop: steps, logs, evaluations and checkpoints."""
+
+from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Generator
 from contextlib import ExitStack, closing
-from typing import Any, Protocol
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
-from jaxtyping import Int
 
-from yolov1_jax import hosts
-from yolov1_jax.data.order import pick, training_batch
-from yolov1_jax.data.prefetch import CORES, prefetch
-from yolov1_jax.devices import Layout
-from yolov1_jax.errors import Preempted
-from yolov1_jax.models.blueprint import Blueprint
-from yolov1_jax.models.network import Variables
+from yolov1_jax import devices, hosts
+from yolov1_jax.errors import Diverged, Preempted, UserError
+from yolov1_jax.paths import save_png
 from yolov1_jax.progress import progress
+from yolov1_jax.report.notebook import Evaluation
+from yolov1_jax.storage import checkpoints
 from yolov1_jax.storage.workdir import Workdir
-from yolov1_jax.training import saving
-from yolov1_jax.training.experiment import Experiment
-from yolov1_jax.training.journal import Journal
-from yolov1_jax.training.parallel import compile_step
-from yolov1_jax.training.step import State, Trainer
+from yolov1_jax.training import resuming
+from yolov1_jax.training.metric_writer import MetricWriter
+from yolov1_jax.training.step import State
+from yolov1_jax.training.trackers import tracking
+
+if TYPE_CHECKING:
+    from yolov1_jax.training.run import Run
 
 log = logging.getLogger(__name__)
 
-HEADLINES = ("map", "top1", "top5")  # what an evaluation adds to the log
 TRACED_STEPS = 5
 
 
-class Task(Protocol):
-    blueprint: Blueprint
-    examples: int
-    record: dict[str, Any]  # what the work directory keeps of the data
-
-    def batch(self, indices: Int[np.ndarray, "N"]) -> Any: ...
-
-    def evaluate(self, weights: Variables, workdir: Workdir | None = None) -> dict[str, Any]: ...
-
-
-def fit(
-    experiment: Experiment, task: Task, trainer: Trainer, layout: Layout, state: State, workdir: Workdir
-) -> dict[str, Any]:
-    """Makes the remaining steps from a placed state, and returns the final evaluation."""
-    done, last, checkpoints = int(state.step), trainer.steps, experiment.checkpoints
-    eval_every = experiment.logging.eval_every and experiment.steps(experiment.logging.eval_every, task.examples)
-    updates = [compile_step(trainer, layout, side) for side in experiment.train_sizes or [experiment.image_size]]
-
-    def weights() -> Variables:
-        return layout.whole(layout.assemble(state).weights)
-
-    def overdue() -> bool:
-        return time.monotonic() - saved_at > 60 * checkpoints.minutes
-
-    saved_at = time.monotonic()
-    with closing(Journal(workdir, done, experiment.batch_size)) as journal:
-        with (
-            closing(batches(experiment, task, layout, range(done, last))) as supply,
-            hosts.preemption() as preempted,
-            ExitStack() as tracing,
-            progress(None, "Training", last, "step", initial=done, smoothing=0.1) as bar,
-        ):
-            for step, batch in enumerate(supply, done + 1):
-                state, figures = updates[pick(experiment.seed, step, len(updates))](state, batch)
-                journal.add(figures)
-                bar.update()
-                if (traced := experiment.logging.profile) and step in (traced, traced + TRACED_STEPS):
-                    jax.block_until_ready(state)
-                    tracing.enter_context(
-                        jax.profiler.trace(workdir.tensorboard)
-                    ) if step == traced else tracing.close()
-                stopping, evaluating = preempted(), _due(step, eval_every) and step < last
-                saving_now = stopping or step == last or _due(step, checkpoints.every)
-                if not (saving_now or evaluating or step == done + 1 or _due(step, experiment.logging.every)):
-                    continue
-
-                bar.set_postfix(loss=f"{journal.summarise(step)['loss']:.3f}", refresh=False)
-                if evaluating and not stopping:
-                    journal.amend(_headlines(step, task.evaluate(weights())))
-                if saving_now or hosts.by_leader(overdue):
-                    journal.flush()
-                    saving.save(workdir, step, layout.assemble(state), checkpoints.keep)
-                    saved_at = time.monotonic()
-                if stopping:
-                    raise Preempted(step, stopping)
-                journal.restart_clock()
-
-        result = task.evaluate(weights(), workdir if hosts.leading() else None)
-        journal.amend(_headlines(last, result))
+def fit(run: Run, workdir: Workdir) -> Evaluation:
+    """Takes a run from its latest checkpoint to its end, and returns the final evaluation."""
+    _announce(run)
+    state = _begin(run, workdir)
+    with (
+        tracking(run.experiment, workdir) as send,
+        closing(MetricWriter(workdir, int(state.step), run.experiment.batch_size, send)) as writer,
+    ):
+        try:
+            state = _train(run, state, workdir, writer)
+        except Diverged as error:
+            step = checkpoints.latest_step(workdir.checkpoints)
+            reason = f"{error} " + (f"The checkpoint of step {step} is kept." if step else "No checkpoint was saved.")
+            hosts.by_leader(lambda: workdir.give_up(reason))
+            raise Diverged(f"{reason} Try a lower optimizer.rate or a longer warm-up.") from None
+        result = _evaluate(run, state, workdir, writer)
+        if best := hosts.by_leader(workdir.best_score):
+            result["best"] = best
+        hosts.by_leader(lambda: _finish(workdir, result))
     return result
 
 
-def batches(experiment: Experiment, task: Task, layout: Layout, steps: range) -> Generator[Any]:
-    """This host's slice of each step's global batch, on its devices."""
+def _train(run: Run, state: State, workdir: Workdir, writer: MetricWriter) -> State:
+    done, logs, saves = int(state.step), run.experiment.logging, run.experiment.checkpoints
+    eval_every = logs.eval_every and run.experiment.steps(logs.eval_every, run.feed.examples)
 
-    def fetch(step: int) -> Any:
-        return task.batch(layout.my_rows(training_batch(experiment.seed, step, experiment.batch_size, task.examples)))
+    def overdue() -> bool:
+        return time.monotonic() - saved_at > 60 * saves.minutes
 
-    # Many threads read, since they may have to decode; few batches wait in the devices' memory.
-    with closing(prefetch(fetch, steps, threads=min(CORES, 16))) as read:
-        yield from prefetch(layout.place_rows, read, threads=1)
+    saved_at = time.monotonic()
+    with (
+        closing(run.batches(range(done, run.steps))) as batches,
+        hosts.preemption() as preempted,
+        ExitStack() as tracing,
+        progress(None, "Training", run.steps, "step", initial=done, smoothing=0.1) as bar,
+    ):
+        for step, batch in enumerate(batches, done + 1):
+            state, metrics = run.step(state, batch)
+            writer.add(metrics)
+            bar.update()
+            if logs.profile and step in (logs.profile, logs.profile + TRACED_STEPS):
+                jax.block_until_ready(state)
+                tracing.close()
+                if step == logs.profile:
+                    tracing.enter_context(jax.profiler.trace(workdir.tensorboard))
+
+            stopping, evaluating = preempted(), _due(step, eval_every) and step < run.steps
+            saving = stopping or step == run.steps or _due(step, saves.every)
+            if saving or evaluating or step == done + 1 or _due(step, logs.every):
+                bar.set_postfix(loss=f"{writer.summarise(step)['loss']:.3f}", refresh=False)
+                if evaluating and not stopping:
+                    _evaluate(run, state, workdir, writer)
+                if saving or hosts.by_leader(overdue):
+                    writer.flush()
+                    checkpoints.save(workdir.checkpoints, step, run.layout.assemble(state).items(), saves.keep)
+                    saved_at = time.monotonic()
+                if stopping:
+                    raise Preempted(step, stopping)
+                writer.restart_clock()
+    return state
+
+
+def _evaluate(run: Run, state: State, workdir: Workdir, writer: MetricWriter) -> Evaluation:
+    """Scores the state and logs its headlines. If asked to, it keeps the weights that have scored best."""
+    step = int(state.step)
+    result = run.evaluate(state, workdir if step == run.steps and hosts.leading() else None)
+    scores = {name: result[name] for name in run.task.HEADLINES if result.get(name) is not None}
+    writer.write(step, scores)
+    for name, value in scores.items():
+        log.info("Step %d: %s %.2f", step, run.task.HEADLINES[name], 100 * value)
+
+    name = next(iter(scores), None)
+    if name and run.experiment.checkpoints.best and hosts.by_leader(partial(_beats, workdir, name, scores[name])):
+        if hosts.by_leader(lambda: step not in checkpoints.steps(workdir.best)):
+            checkpoints.save(workdir.best, step, {"weights": run.layout.assemble(state).weights}, keep=1)
+        best = {"step": step, name: scores[name], "chosen_on": run.experiment.data.eval}
+        hosts.by_leader(lambda: workdir.mark_best(best))
+    return result
+
+
+def _beats(workdir: Workdir, name: str, score: float) -> bool:
+    best = workdir.best_score()
+    return not best or score > best[name]
+
+
+def _announce(run: Run) -> None:
+    """Says what the run will really do."""
+    experiment, rates = run.experiment, np.asarray(jax.jit(jax.vmap(run.schedule))(np.arange(run.steps)))
+    epochs = run.steps * experiment.batch_size / run.feed.examples
+    log.info("%d steps, or %.3g epochs, on %s.", run.steps, epochs, devices.describe(experiment.precision))
+    course = rates[0], rates.max(), rates.argmax() + 1, rates[-1]
+    log.info("The learning rate starts at %.3g, peaks at %.3g in step %d, and ends at %.3g.", *course)
+    cut_short = getattr(experiment.optimizer.part("schedule").options, "cut_short", None)
+    if cut_short and (loss := cut_short(run.steps)):
+        log.warning("This run is too short for its schedule. %s", loss)
+
+
+def _begin(run: Run, workdir: Workdir) -> State:
+    """The state to go on from. Nothing is written until there is one."""
+    ours = run.data_record, run.experiment.to_dict(), run.experiment.fingerprints()
+    if any(hosts.gather(hosts.by_leader(lambda: ours) != ours)):
+        raise UserError("The hosts differ in their config, their code or their training data.")
+    if latest := checkpoints.restore_latest(workdir.checkpoints, run.shapes.items()):
+        step, items = latest
+        log.info("Resuming from step %d.", step)
+        state = run.layout.place(run.shapes.with_items(*resuming.counters(step, run.experiment.seed), items))
+    else:
+        state = run.first_state()
+    hosts.by_leader(lambda: resuming.record_run(run.experiment, workdir, run.blueprint.to_json(), run.data_record))
+    if not all(hosts.gather(workdir.record() is not None)):
+        raise UserError(f"Not every host sees {workdir.path}. Put it on a shared file system or in a gs:// bucket.")
+    return state
+
+
+def _finish(workdir: Workdir, result: dict[str, Any]) -> None:
+    from yolov1_jax.figures import plots  # slow to import
+
+    save_png(plots.curves(workdir.history()).savefig, workdir.figure("curves"))
+    workdir.finish(result)
 
 
 def _due(step: int, every: float) -> bool:
     return every > 0 and step % every == 0
-
-
-def _headlines(step: int, result: dict[str, Any]) -> dict[str, float]:
-    figures = {name: result[name] for name in HEADLINES if result.get(name) is not None}
-    for name, value in figures.items():
-        log.info("Step %d: %s %.2f", step, name, 100 * value)
-    return figures

@@ -1,79 +1,92 @@
-"""What the step minimises: how a batch becomes inputs, and how outputs are judged."""
+"""What a detector's step minimises: the assigners, losses, terms and states that a config can name."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Annotated, Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-import optax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float
 
-from yolov1_jax.augment import AugmentOptions, augment, mosaic
-from yolov1_jax.grid import Objects, Prediction
-from yolov1_jax.loss import LossOptions, batch_loss
-from yolov1_jax.resample import Canvas, Rule
+from yolov1_jax.errors import UserError
+from yolov1_jax.grid import Coding, Objects, Prediction, Targets, encode, interpret
+from yolov1_jax.loss import Loss, LossOptions, image_loss
+from yolov1_jax.models.network import Variables
+from yolov1_jax.options import Amount
+from yolov1_jax.parts import Group, Kind
 
-
-class Mean(NamedTuple):
-    """Kept as a ratio, so that devices, accumulated parts and steps add up exactly."""
-
-    total: Any
-    count: Any = 1.0
+ASSIGNERS = Kind("assigner", "prediction, objects, options")
+LOSSES = Kind("loss", "prediction, targets, options", LossOptions)
+TERMS = Kind("loss term", "sample, options")
+STATES = Kind("state", "blueprint, options")
 
 
-class Objective(Protocol):
-    def prepare(
-        self, keys: PRNGKeyArray, batch: Any, side: int, progress: Array | float
-    ) -> tuple[Float[Array, "N side side 3"], Any]:
-        """Augmented images and their truth, given a key for each example and the share of the run that is done."""
+class Sample(NamedTuple):
+    """All that a step knows of one image."""
 
-    def loss(self, outputs: Any, truth: Any) -> tuple[Mean, dict[str, Mean]]:
-        """What is differentiated, and figures to log, "loss" among them."""
+    image: Float[Array, "H W 3"]  # augmented
+    objects: Objects
+    prediction: Any  # as the head gave it: a `Prediction`, perhaps with more fields
+    states: dict[str, Any]  # what each `StepState.apply` made of the image, by the state's name
+    progress: Float[Array, ""]  # the share of the run that is done
+    targets: Any = None  # the assigner's `Targets`
 
 
-@dataclass(frozen=True)
-class DetectionObjective:
-    resize: Rule
-    augmentation: AugmentOptions
-    options: LossOptions
+class StepState(NamedTuple):
+    """More state for the step to carry, such as a teacher, as three pure functions. It takes no gradient."""
 
-    def prepare(
-        self, keys: PRNGKeyArray, batch: tuple[Canvas, Objects], side: int, progress: Array | float
-    ) -> tuple[Float[Array, "N side side 3"], Objects]:
-        options = self.augmentation
-        if not options.mosaic:
-            return jax.vmap(partial(augment, side=side, rule=self.resize, options=options))(keys, *batch)
-        # Each example leads a mosaic of its fixed group of four.
-        places = np.arange(len(keys))[:, None]
-        groups = jax.tree.map(lambda x: x[places // 4 * 4 + (places + np.arange(4)) % 4], batch)
-        probability = options.mosaic * (progress < options.mosaic_until)
-        tile = partial(mosaic, probability=probability, side=side, rule=self.resize, options=options)
-        return jax.vmap(tile)(keys, *groups)
-
-    def loss(self, outputs: Prediction, truth: Objects) -> tuple[Mean, dict[str, Mean]]:
-        loss = batch_loss(outputs, truth, self.options)
-        objects = loss.objects.sum(dtype=jnp.float32)
-        count = objects if self.options.per == "object" else jnp.float32(len(loss.objects))
-        figures = {f"loss_{name}": Mean(term.sum(), count) for name, term in loss.terms.items()}
-        figures |= {"loss": Mean(loss.total.sum(), count), "iou": Mean(loss.iou_sum.sum(), objects)}
-        return Mean(loss.total.sum() / 2, count), figures  # Darknet's rates belong to half the paper's loss
+    init: Callable[[Variables], Any]  # from the network's first variables
+    apply: Callable[[Any, Float[Array, "N H W 3"]], Any]  # arrays that lead with N, for the terms
+    update: Callable[[Any, Variables, Sample], Any] = lambda state, *_: state  # the new variables; the whole batch
 
 
 @dataclass(frozen=True)
-class ClassificationObjective:
-    resize: Rule
-    augmentation: AugmentOptions
+class CentreOptions:
+    """The paper's assigner's."""
 
-    def prepare(
-        self, keys: PRNGKeyArray, batch: tuple[Canvas, Int[Array, "N"]], side: int, progress: Array | float
-    ) -> tuple[Float[Array, "N side side 3"], Int[Array, "N"]]:
-        (canvases, labels), nothing = batch, Objects(jnp.zeros((0, 4)), jnp.zeros(0, int), jnp.zeros(0, bool))
-        one = partial(augment, objects=nothing, side=side, rule=self.resize, options=self.augmentation)
-        return jax.vmap(one)(keys, canvases)[0], labels
+    radius: Amount = 0.0  # in cells: how far from an object's centre other cells learn it too
 
-    def loss(self, outputs: Float[Array, "N C"], truth: Int[Array, "N"]) -> tuple[Mean, dict[str, Mean]]:
-        count = jnp.float32(len(truth))
-        loss = Mean(optax.softmax_cross_entropy_with_integer_labels(outputs, truth).sum(), count)
-        return loss, {"loss": loss, "accuracy": Mean(jnp.sum(outputs.argmax(-1) == truth, dtype=jnp.float32), count)}
+
+def _by_centre(prediction: Prediction, objects: Objects, options: CentreOptions) -> Targets:
+    return encode(objects, len(prediction.boxes), options.radius)
+
+
+ASSIGNERS.built_in("centre", _by_centre)
+LOSSES.built_in("yolo", image_loss)
+
+
+def fixed_assignment(loss: Mapping[str, Any]) -> Callable[[Objects, int], Targets] | None:
+    """The assignment of a config's `loss.*` as a function of objects and S, or None if it may need predictions."""
+    return partial(encode, radius=loss["radius"]) if loss.get("assigner", "centre") == "centre" else None
+
+
+class LossConfig(Group):
+    """`loss.*`: which cell learns which object, and how it is judged."""
+
+    PREFIX = "loss."
+    assigner: Annotated[str, ASSIGNERS] = "centre"
+    name: Annotated[str, LOSSES] = "yolo"
+    terms: Annotated[tuple[str, ...], TERMS] = ()
+    states: Annotated[tuple[str, ...], STATES] = ()
+    per: Literal["image", "object"] = "image"  # what the batch's sum is divided by
+
+    @property
+    def coding(self) -> Coding:
+        """What the network's outputs mean: the paper's, unless the loss's options have a `coding`."""
+        return getattr(self.part("name").options, "coding", Coding())
+
+    def apply(self, sample: Sample) -> tuple[Loss, Sample]:
+        """One image's loss with every further term, and the sample with its targets."""
+        seen = jax.lax.stop_gradient(interpret(sample.prediction, self.coding))
+        sample = sample._replace(targets=self.part("assigner")(seen, sample.objects))
+        loss = self.part("name")(sample.prediction, sample.targets)
+        terms = dict(loss.terms)
+        for part in self.parts("terms"):
+            if part.name in terms:
+                raise UserError(f"The loss already has a term named {part.name!r}.")
+            terms[part.name] = part(sample)
+        for name, term in terms.items():
+            if jnp.shape(term):
+                raise UserError(f"The loss term {name!r} must be one number for an image, not of shape {term.shape}.")
+        return loss._replace(terms=terms), sample

@@ -1,67 +1,139 @@
-"""Learning-rate schedules and optimizers."""
+"""The optimizers and learning-rate schedules that a config can name."""
 
+import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 import optax
 
+from yolov1_jax.options import Amount, BelowOne, Count, Positive, Share
+from yolov1_jax.parts import Group, Kind
+
+# elementwise: it treats each weight apart, so devices may split a layer. batch_power: how its rate follows the batch.
+OPTIMIZERS = Kind("optimizer", "schedule, options", elementwise=False, batch_power=0.5)
+SCHEDULES = Kind("schedule", "rate, steps, options")
+
 
 @dataclass(frozen=True)
-class OptimizerOptions:
-    name: Literal["sgd", "adamw"] = "sgd"
-    rate: float = 1e-2  # at its peak; for the "darknet" schedule, at the start
-    base_batch: int = 0  # the batch size that `rate` is meant for, if it should follow the batch; 0 if not
-    momentum: float = 0.9  # AdamW's β1
-    weight_decay: float = 5e-4  # of kernels only
-    schedule: Literal["paper", "darknet", "cosine"] = "paper"
-    warmup_steps: int = 600
-    warmup_share: float = 0.0  # of the run, in place of a number of steps
-    drops: tuple[float, ...] = (75 / 135, 105 / 135)  # where in the run the paper's rate falls tenfold
-    milestones: tuple[int, ...] = (200, 400, 600, 20000, 30000)  # the updates at which Darknet's rate...
-    scales: tuple[float, ...] = (2.5, 2.0, 2.0, 0.1, 0.1)  # ...is multiplied by these
-    trunk_scale: float = 1.0  # the trunk's rate, relative to the head's
-    clip_norm: float = 0.0  # of the gradient; 0 does not clip
-    average: bool = False  # evaluate a moving average of the weights
+class MomentumOptions:
+    """SGD's and AdamW's."""
+
+    momentum: BelowOne = 0.9  # AdamW's β1
+    weight_decay: Amount = 5e-4  # of kernels only
 
 
-def make_schedule(options: OptimizerOptions, steps: int, batch_size: int) -> optax.Schedule:
-    """The rate as a function of the updates already made, in a run of `steps`.
+@dataclass(frozen=True)
+class WarmupOptions:
+    """For schedules that rise at first."""
 
-    With `base_batch`, it is multiplied by the batches' ratio (SGD) or its root (AdamW); a rise waits for the warm-up.
-    """
-    ratio = (batch_size / (options.base_batch or batch_size)) ** (1 if options.name == "sgd" else 0.5)
-    warmup = options.warmup_steps or round(options.warmup_share * steps)
+    warmup_steps: Count = 600
+    warmup_share: BelowOne = 0.0  # of the run, in place of a number of steps
 
-    def schedule(count: Any) -> jax.Array:
-        if options.schedule == "darknet":
-            passed = count + 1 >= jnp.array(options.milestones)  # Darknet counts updates from 1
-            return options.rate * jnp.where(passed, jnp.array(options.scales), 1).prod()
-        warmed = jnp.minimum(count / warmup, 1) if warmup else 1.0
-        rate = options.rate * jnp.minimum(ratio, 1 + (ratio - 1) * warmed)
-        if options.schedule == "paper":
-            fallen = jnp.sum(count >= jnp.array([round(share * steps) for share in options.drops]))
-            return rate * (0.1 + 0.9 * warmed) * 0.1**fallen
-        progress = jnp.clip((count - warmup) / max(steps - warmup, 1), 0, 1)
-        return rate * (0.01 + 0.99 * warmed * (1 + jnp.cos(jnp.pi * progress)) / 2)
+    def warmup(self, steps: int) -> int:
+        """The length of the warm-up in a run of `steps`."""
+        return self.warmup_steps or round(self.warmup_share * steps)
 
-    return schedule
+    def cut_short(self, steps: int) -> str | None:
+        """What a run of `steps` loses of the schedule's shape."""
+        return f"It ends inside its warm-up of {self.warmup(steps)} steps." if self.warmup(steps) >= steps else None
 
 
-def make_optimizer(options: OptimizerOptions, schedule: optax.Schedule) -> optax.GradientTransformation:
-    """SGD is Darknet's: v ← momentum·v + g + decay·w, then w ← w − rate·v."""
-    if options.name == "sgd":
-        decay = optax.add_decayed_weights(options.weight_decay, _kernels)
-        update = optax.chain(decay, optax.sgd(schedule, options.momentum))
-    else:
-        update = optax.adamw(schedule, options.momentum, weight_decay=options.weight_decay, mask=_kernels)
-    return optax.chain(update, optax.masked(optax.scale(options.trunk_scale), _trunk))
+@dataclass(frozen=True)
+class DropOptions(WarmupOptions):
+    """The paper's schedule's."""
+
+    drops: tuple[Share, ...] = (75 / 135, 105 / 135)  # where in the run the rate falls tenfold
+
+    def cut_short(self, steps: int) -> str | None:
+        """What a run of `steps` loses of the schedule's shape."""
+        if self.drops and (first := round(min(self.drops) * steps)) <= self.warmup(steps) > 0:
+            return f"Its rate drops after step {first}, inside the warm-up of {self.warmup(steps)}, and never peaks."
+        return super().cut_short(steps)
 
 
-def _kernels(params: Any) -> Any:
+@dataclass(frozen=True)
+class MilestoneOptions:
+    """Darknet's schedule's."""
+
+    milestones: tuple[Count, ...] = (200, 400, 600, 20000, 30000)  # the updates at which the rate...
+    scales: tuple[Amount, ...] = (2.5, 2.0, 2.0, 0.1, 0.1)  # ...is multiplied by these
+
+    def cut_short(self, steps: int) -> str | None:
+        """What a run of `steps` loses of the schedule's shape."""
+        missed = [str(milestone) for milestone in self.milestones if milestone > steps]
+        return f"It never comes to optimizer.milestones {', '.join(missed)}." if missed else None
+
+
+def kernels(params: Any) -> Any:
+    """A mask of the parameters that decay, for Optax."""
     return jax.tree.map_with_path(lambda path, _: path[-1].key == "kernel", params)
 
 
-def _trunk(params: Any) -> Any:
-    return jax.tree.map_with_path(lambda path, _: path[0].key == "trunk", params)
+def _sgd(schedule: optax.Schedule, options: MomentumOptions) -> optax.GradientTransformation:
+    """Darknet's: v ← momentum·v + g + decay·w, then w ← w − rate·v."""
+    return optax.chain(optax.add_decayed_weights(options.weight_decay, kernels), optax.sgd(schedule, options.momentum))
+
+
+def _adamw(schedule: optax.Schedule, options: MomentumOptions) -> optax.GradientTransformation:
+    return optax.adamw(schedule, options.momentum, weight_decay=options.weight_decay, mask=kernels)
+
+
+def _paper(rate: float, steps: int, options: DropOptions) -> optax.Schedule:
+    drops = [optax.piecewise_constant_schedule(1, {round(share * steps): 0.1}) for share in options.drops]
+    return _product(_ramp(rate / 10, rate, options.warmup(steps)), *drops)
+
+
+def _cosine(rate: float, steps: int, options: WarmupOptions) -> optax.Schedule:
+    warmup = options.warmup(steps)
+    return optax.warmup_cosine_decay_schedule(rate / 100, rate, warmup, max(steps, warmup + 1), rate / 100)
+
+
+def _darknet(rate: float, steps: int, options: MilestoneOptions) -> optax.Schedule:
+    changes = zip(options.milestones, options.scales, strict=True)  # Darknet counts updates from 1
+    jumps = [optax.piecewise_constant_schedule(1, {milestone - 1: scale}) for milestone, scale in changes]
+    return _product(optax.constant_schedule(rate), *jumps)
+
+
+def _ramp(start: float, end: float, steps: int) -> optax.Schedule:
+    return optax.linear_schedule(start, end, steps) if steps else optax.constant_schedule(end)
+
+
+def _product(*schedules: optax.Schedule) -> optax.Schedule:
+    return lambda count: math.prod((schedule(count) for schedule in schedules), start=jnp.float32(1))
+
+
+OPTIMIZERS.built_in("sgd", _sgd, elementwise=True, batch_power=1)
+OPTIMIZERS.built_in("adamw", _adamw, elementwise=True)
+SCHEDULES.built_in("paper", _paper)
+SCHEDULES.built_in("cosine", _cosine)
+SCHEDULES.built_in("darknet", _darknet)
+
+
+class OptimizerConfig(Group):
+    """`optimizer.*`: from a gradient to an update."""
+
+    PREFIX = "optimizer."
+    name: Annotated[str, OPTIMIZERS] = "sgd"
+    schedule: Annotated[str, SCHEDULES] = "paper"
+    rate: Positive = 1e-2  # at its peak; for the "darknet" schedule, at the start
+    base_batch: Count = 0  # the batch size that `rate` is meant for, if it should follow the batch; 0 if not
+    trunk_scale: Amount = 1.0  # the trunk's rate, relative to the head's
+    clip_norm: Amount = 0.0  # of the gradient; 0 does not clip
+    average: bool = False  # evaluate a moving average of the weights
+
+    def learning_rate(self, steps: int, batch_size: int) -> optax.Schedule:
+        """The rate as a function of the updates already made. A rise for a large batch comes in over the warm-up."""
+        schedule, ratio = self.part("schedule"), batch_size / (self.base_batch or batch_size)
+        warmup = schedule.options.warmup(steps) if isinstance(schedule.options, WarmupOptions) else 0
+        factor = ratio ** self.part("name").traits["batch_power"]
+        return _product(schedule(self.rate, steps), _ramp(min(factor, 1), factor, warmup))
+
+    def transformation(self, schedule: optax.Schedule) -> optax.GradientTransformationExtraArgs:
+        """The optimizer, with the trunk's updates scaled."""
+
+        def trunk(params: Any) -> Any:
+            return jax.tree.map_with_path(lambda path, _: path[0].key == "trunk", params)
+
+        return optax.chain(self.part("name")(schedule), optax.masked(optax.scale(self.trunk_scale), trunk))

@@ -1,130 +1,132 @@
 """One training step: a function of (state, batch), as each device runs it."""
 
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from functools import partial
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-import flax.linen as nn
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any, NamedTuple
+
 import jax
 import jax.numpy as jnp
 import optax
 from flax.traverse_util import flatten_dict, unflatten_dict
-from jaxtyping import Array, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, Float, Int, UInt32
 
-from yolov1_jax.devices import AXIS
+from yolov1_jax.devices import AXIS, whole_batch
 from yolov1_jax.models.layers import Mode
 from yolov1_jax.models.network import Variables
-from yolov1_jax.training.objective import Mean, Objective
-from yolov1_jax.training.optimizer import OptimizerOptions, make_optimizer, make_schedule
+from yolov1_jax.training.objective import Sample
+
+if TYPE_CHECKING:
+    from yolov1_jax.training.run import Run
+
+Metrics = dict[str, Float[Array, ""]]
 
 
 class State(NamedTuple):
+    """All that changes in training."""
+
     step: Int[Array, ""]  # updates made
     seed: UInt32[Array, ""]
     variables: Variables
     optimizer: optax.OptState
     average: Variables | None
+    states: dict[str, Any]  # of `loss.states`, by name
 
     @property
     def weights(self) -> Variables:
         """The variables that are evaluated and shipped."""
         return self.variables if self.average is None else self.average
 
+    def items(self) -> dict[str, Any]:
+        """What a checkpoint holds. "weights" is the model to use; with an average, "raw" is what is being trained."""
+        raw = {} if self.average is None else {"raw": self.variables}
+        states = {"states": self.states} if jax.tree.leaves(self.states) else {}
+        return {"weights": self.weights, "optimizer": self.optimizer, **raw, **states}
 
-@dataclass(frozen=True)
-class Trainer:
-    network: nn.Module
-    objective: Objective
-    options: OptimizerOptions
-    steps: int
-    batch_size: int
-    accumulate: int = 1
-    frozen: tuple[str, ...] = ()
+    def with_items(self, step: Any, seed: Any, items: dict[str, Any]) -> State:
+        """The inverse of `items`."""
+        variables, average = (items["raw"], items["weights"]) if "raw" in items else (items["weights"], None)
+        return State(step, seed, variables, items["optimizer"], average, items.get("states", self.states))
 
-    @property
-    def schedule(self) -> optax.Schedule:
-        return make_schedule(self.options, self.steps, self.batch_size)
 
-    @property
-    def optimizer(self) -> optax.GradientTransformation:
-        return make_optimizer(self.options, self.schedule)
+def train_step(run: Run, side: int, split: Variables, state: State, examples: Any) -> tuple[State, Metrics]:
+    """Augments, differentiates and updates. `split` marks the variables of which a device holds only some rows.
 
-    def start(self, seed: UInt32[Array, ""], variables: Variables) -> State:
-        average = jax.tree.map(jnp.copy, variables) if self.options.average else None
-        return State(jnp.int32(0), seed, variables, self.optimizer.init(self._trained(variables)), average)
+    Randomness follows from the seed, the step and each example's index in the global batch.
+    """
+    experiment, share, progress = run.experiment, len(examples[0].pixels), state.step / run.steps
+    indices = jax.lax.axis_index(AXIS) * share + jnp.arange(share)
+    augment_key, step_key = jax.random.split(jax.random.fold_in(jax.random.key(state.seed), state.step))
+    images, objects = experiment.augment.apply(augment_key, indices, examples, side, experiment.model.resize, progress)
 
-    def step(self, side: int, split: State, state: State, batch: Any) -> tuple[State, dict[str, Mean]]:
-        """Randomness follows from the seed, the step and each example's place in the global batch.
+    def loss(params: Any, variables: Variables, images: Array, objects: Any, indices: Array) -> tuple[Array, Any]:
+        own_key = jax.random.fold_in(step_key, indices[0])  # for plain Flax modules: no two microbatches share it
+        outputs, moved = run.network.apply(
+            _overlay(variables, {"params": params}),
+            images,
+            Mode(True, AXIS, indices),
+            rngs={"step": step_key, "dropout": own_key, "params": jax.random.fold_in(own_key, 1)},
+            mutable=[name for name in variables if name != "params"],
+        )
+        seen = {name: part.apply(state.states[name], images) for name, part in run.states.items()}
+        samples = Sample(images, objects, outputs, seen, jnp.full(len(images), progress))
+        (total, count), metrics, samples = run.task.loss(samples)
+        return total, (_overlay(variables, moved), (count, metrics), samples if run.states else None)
 
-        `split` marks the arrays of which this device holds only some rows.
-        """
-        share = len(jax.tree.leaves(batch)[0])
-        places = jax.lax.axis_index(AXIS) * share + jnp.arange(share)
-        augment_key, dropout_key = jax.random.split(jax.random.fold_in(jax.random.key(state.seed), state.step))
-        keys = jax.vmap(partial(jax.random.fold_in, augment_key))(places)
-        examples = (*self.objective.prepare(keys, batch, side, state.step / self.steps), places)
+    params = trainable(state.variables, experiment.model.frozen)
+    gradient, (variables, (count, ratios), samples) = _accumulate(
+        jax.grad(loss, has_aux=True), experiment.accumulate, params, state.variables, (images, objects, indices)
+    )
+    gradient, metrics = _reduce(gradient, count, ratios, split["params"], experiment.optimizer.clip_norm)
+    updates, optimizer = run.optimizer.update(gradient, state.optimizer, params, value=metrics["loss"])
+    variables = _overlay(variables, {"params": optax.apply_updates(params, updates)})
 
-        variables, sums = self._accumulated(dropout_key, state.variables, examples)
-        gradient, norm, figures = self._reduced(split.variables, *sums)
+    # Optax's `incremental_update` would round frozen weights away from their values.
+    pace = jnp.clip(9 / (10 + state.step), min(20 / run.steps, 1), 1)
+    average = state.average and jax.tree.map(lambda old, new: old + pace * (new - old), state.average, variables)
+    samples = whole_batch(samples)
+    states = {name: part.update(state.states[name], variables, samples) for name, part in run.states.items()}
+    metrics["rate"] = jnp.asarray(run.schedule(state.step))
+    return State(state.step + 1, state.seed, variables, optimizer, average, states), metrics
 
-        params = self._trained(variables)
-        updates, optimizer = self.optimizer.update(gradient, state.optimizer, params)
-        variables = _overlay(variables, {"params": optax.apply_updates(params, updates)})
-        average = state.average
-        if average is not None:
-            pace = jnp.clip(9 / (10 + state.step), min(20 / self.steps, 1), 1)
-            average = jax.tree.map(lambda old, new: old + pace * (new - old), average, variables)
 
-        figures |= {"gradient_norm": Mean(norm), "rate": Mean(self.schedule(state.step))}
-        return State(state.step + 1, state.seed, variables, optimizer, average), figures
+def trainable(variables: Variables, frozen: tuple[str, ...]) -> Any:
+    """The parameters, without the trunk's layers that match a `frozen` pattern."""
+    trunk = variables["params"].get("trunk", {})
+    free = {name: layer for name, layer in trunk.items() if not any(fnmatchcase(name, p) for p in frozen)}
+    return unflatten_dict(flatten_dict(variables["params"] | {"trunk": free}))
 
-    def _reduced(self, split: Variables, gradient: Any, count: Array, figures: Any) -> tuple[Any, Array, Any]:
-        """The whole batch's mean gradient, clipped; its norm before that; and the summed figures."""
-        flat, is_split = flatten_dict(gradient), flatten_dict(split["params"])
-        own = {key: x for key, x in flat.items() if is_split[key]}  # already over the whole batch
-        many = jax.lax.axis_size(AXIS) > 1  # a sum over one CPU device would still copy the gradient
-        partial_sums = {key: x for key, x in flat.items() if key not in own}, _squares(own), count, figures
-        shared, own_squares, count, figures = jax.lax.psum(partial_sums, AXIS) if many else partial_sums
-        scale = 1 / jnp.maximum(count, 1)
-        norm = scale * jnp.sqrt(_squares(shared) + own_squares)
-        if self.options.clip_norm:
-            scale *= jnp.minimum(1, self.options.clip_norm / norm)
-        return optax.tree.scale(scale, unflatten_dict(shared | own)), norm, figures
 
-    def _trained(self, variables: Variables) -> Any:
-        """The parameters that are not frozen."""
-        trunk = variables["params"].get("trunk", {})
-        free = {name: layer for name, layer in trunk.items() if not any(fnmatchcase(name, p) for p in self.frozen)}
-        return unflatten_dict(flatten_dict(variables["params"] | {"trunk": free}))
+def _accumulate(gradient_of: Any, parts: int, params: Any, variables: Variables, examples: Any) -> tuple[Any, Any]:
+    """Sums over microbatches. Number i holds the indices equal to i modulo `parts`, on any number of devices."""
+    if parts == 1:
+        return gradient_of(params, variables, *examples)
 
-    def _gradient(self, key: PRNGKeyArray, variables: Variables, examples: Any) -> tuple[Variables, Any]:
-        """The variables with their batch statistics moved, and these examples' (gradient, count, figures)."""
-        images, truth, places = examples
+    def add(carry: Any, microbatch: Any) -> Any:
+        gradient, (variables, *rest) = gradient_of(params, carry[1], *microbatch)
+        return (optax.tree.add(carry[0], gradient), variables), rest
 
-        def loss(params: Any) -> tuple[Array, Any]:
-            current, mode = _overlay(variables, {"params": params}), Mode(True, AXIS, places)
-            outputs, moved = self.network.apply(current, images, mode, rngs={"dropout": key}, mutable=["batch_stats"])
-            (total, count), figures = self.objective.loss(outputs, truth)
-            return total, (moved, count, figures)
+    microbatches = jax.tree.map(lambda x: x.reshape(-1, parts, *x.shape[1:]).swapaxes(0, 1), examples)
+    on_cpu = jax.default_backend() == "cpu"  # where a convolution's gradient is many times slower inside a loop
+    start = optax.tree.zeros_like(params), variables
+    (gradient, variables), (sums, samples) = jax.lax.scan(add, start, microbatches, unroll=on_cpu)
+    samples = jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(-1, *x.shape[2:]), samples)
+    return gradient, (variables, jax.tree.map(jnp.sum, sums), samples)
 
-        gradient, (moved, count, figures) = jax.grad(loss, has_aux=True)(self._trained(variables))
-        return _overlay(variables, moved), (gradient, count, figures)
 
-    def _accumulated(self, key: PRNGKeyArray, variables: Variables, examples: Any) -> tuple[Variables, Any]:
-        """Part i holds the places equal to i modulo the number of parts, on any number of devices."""
-        if self.accumulate == 1:
-            return self._gradient(key, variables, examples)
-
-        def add(carry: Any, part: Any) -> Any:
-            variables, (gradient, *rest) = self._gradient(key, carry[0], part)
-            return (variables, optax.tree.add(carry[1], gradient)), rest
-
-        parts = jax.tree.map(lambda x: x.reshape(-1, self.accumulate, *x.shape[1:]).swapaxes(0, 1), examples)
-        nothing = optax.tree.zeros_like(self._trained(variables))
-        on_cpu = jax.default_backend() == "cpu"  # where a convolution's gradient is many times slower inside a loop
-        (variables, gradient), rest = jax.lax.scan(add, (variables, nothing), parts, unroll=on_cpu)
-        return variables, (gradient, *jax.tree.map(jnp.sum, rest))
+def _reduce(gradient: Any, count: Array, ratios: Any, split: Any, clip_norm: float) -> tuple[Any, Metrics]:
+    """The whole batch's mean gradient, clipped, and its metrics, with the gradient's norm before clipping."""
+    flat, is_split = flatten_dict(gradient), flatten_dict(split)
+    own = {key: x for key, x in flat.items() if is_split[key]}  # already over the whole batch
+    many = jax.lax.axis_size(AXIS) > 1  # a sum over one CPU device would still copy the gradient
+    sums = {key: x for key, x in flat.items() if key not in own}, _squares(own), count, ratios
+    shared, own_squares, count, ratios = jax.lax.psum(sums, AXIS) if many else sums
+    scale = 1 / jnp.maximum(count, 1)
+    norm = scale * jnp.sqrt(_squares(shared) + own_squares)
+    if clip_norm:
+        scale *= jnp.minimum(1, clip_norm / norm)
+    metrics = {name: total / jnp.maximum(count, 1) for name, (total, count) in ratios.items()}
+    return optax.tree.scale(scale, unflatten_dict(shared | own)), metrics | {"gradient_norm": norm}
 
 
 def _squares(tree: Any) -> Array:

@@ -2,12 +2,13 @@
 
 import re
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from yolov1_jax.errors import UserError
-from yolov1_jax.metrics.average_precision import DEFAULT_METRIC, require_metric
+from yolov1_jax.metrics.average_precision import DEFAULT_METRIC
+from yolov1_jax.metrics.parts import MetricConfig
+from yolov1_jax.parts import Part
 from yolov1_jax.paths import is_remote
 from yolov1_jax.storage.workdir import Workdir
 
@@ -33,26 +34,24 @@ def run_record(path: Path) -> Record | None:
     return None
 
 
-def chosen_metric(asked: str | None, *records: Record | None) -> str:
+def chosen_metric(asked: str | None, *records: Record | None) -> Part:
     """The metric that was asked for, else the runs' own, else the default. Runs whose own differ are refused."""
-    own = sorted({record["config"]["data"].get("metric", DEFAULT_METRIC) for record in records if record})
-    if len(own) > 1 and not asked:
-        raise UserError(f"The runs were scored by different metrics, {' and '.join(own)}. Choose one with --metric.")
-    metric = asked or next(iter(own), DEFAULT_METRIC)
-    require_metric(metric)
-    return metric
+    settings = [record["config"]["data"] for record in records if record]
+    own = [MetricConfig.taking(data) for data in settings if asked in (None, data["metric"])]
+    if len(set(own)) > 1:
+        names = " and ".join(sorted({config.metric for config in own}))
+        raise UserError(f"The runs were scored by different metrics, {names}. Choose one with --metric.")
+    return (own[0] if own else MetricConfig(asked or DEFAULT_METRIC)).part("metric")
 
 
 def grid_and_assignment(
     record: Record | None, blueprint: "Blueprint | None" = None
 ) -> "tuple[int | None, Assign | None]":
-    """A model's S and its assignment of objects to cells, each None where it is not recorded."""
-    from yolov1_jax.grid import encode  # these import JAX
-    from yolov1_jax.models.blueprint import Blueprint
+    """A model's S and its assignment of objects to cells, each None where it is not known."""
+    from yolov1_jax.storage.loading import stored_blueprint  # these import JAX
+    from yolov1_jax.training.objective import fixed_assignment
 
-    try:
-        blueprint = blueprint or (Blueprint.from_json(record["model"]) if record else None)
-        grid = blueprint.shapes()[0].boxes.shape[1] if blueprint else None
-    except UserError:  # a run's result files are scored without the file that registers its own parts
-        return None, None
-    return grid, partial(encode, radius=record["config"]["loss"].get("radius", 0)) if record else None
+    assign = fixed_assignment(record["config"]["loss"]) if record else None
+    with suppress(UserError):  # a run's result files are scored without the file that registers its own parts
+        blueprint = blueprint or (stored_blueprint(record) if record else None)
+    return blueprint.grid if blueprint else None, assign

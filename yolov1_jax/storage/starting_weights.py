@@ -13,11 +13,12 @@ from yolov1_jax.models.network import Variables
 from yolov1_jax.models.pretrained import torch_trunk
 from yolov1_jax.paths import as_path
 from yolov1_jax.storage import darknet_cfg, darknet_weights, safetensors_file
+from yolov1_jax.storage.fine_tuning import inherited, mismatch, trunk
 from yolov1_jax.storage.loading import load_model
-from yolov1_jax.training.fine_tuning import inherited, mismatch, trunk
 
 
 def pretrained_source(blueprint: Blueprint) -> str | None:
+    """Where the trunk's weights come from, or None if they are random."""
     options = blueprint.options
     if options.pretrained.lower() == "none":
         return None
@@ -32,12 +33,13 @@ def pretrained_source(blueprint: Blueprint) -> str | None:
 
 
 def starting_variables(blueprint: Blueprint, seed: int, init_from: str = "") -> Variables:
+    """Random variables, with the given ones over them."""
     given = given_variables(blueprint, init_from)
     return unflatten_dict(flatten_dict(blueprint.init(jax.random.key(np.uint32(seed)))) | flatten_dict(given))
 
 
 def given_variables(blueprint: Blueprint, init_from: str = "") -> Variables:
-    """Those that are not random: all that fit from `init_from`, or else a pretrained trunk."""
+    """The variables that are not random: all that fit from `init_from`, or else a pretrained trunk."""
     if init_from:
         return inherited(init_from, blueprint)
     source = pretrained_source(blueprint)
@@ -63,7 +65,7 @@ def _darknet_trunk(path: Path, blueprint: Blueprint) -> Variables:
         raise UserError(f"model.pretrained: Darknet weights cannot fill the {blueprint.options.trunk} trunk.")
     hint = "Weights with batch norm need model.batch_norm=true, and a whole network needs its .cfg beside it."
     if cfg.exists():
-        theirs = darknet_cfg.with_trunk(replace(blueprint, options=replace(blueprint.options, scaling="auto")), cfg)
+        theirs = darknet_cfg.with_trunk(replace(blueprint, options=blueprint.options.replace(scaling="auto")), cfg)
         if (theirs.trunk_table or ())[: len(table)] != table:
             raise UserError(f"model.pretrained: {cfg} does not begin with this trunk. {hint}")
         if theirs.scaling != blueprint.scaling:

@@ -1,0 +1,1 @@
+"""Scoring a saved model or its result files, by the settings of the run that it came from."""

@@ -1,0 +1,73 @@
+"""The augmentations that a config can name, and the order in which the step applies them."""
+
+from functools import partial
+from typing import Annotated, Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from yolov1_jax.augment import AugmentOptions, augment, mosaic
+from yolov1_jax.devices import AXIS, whole_batch
+from yolov1_jax.grid import Objects
+from yolov1_jax.parts import Group, Kind
+from yolov1_jax.resample import Canvas, Rule
+
+VIEWS = Kind("view", "keys, canvases, objects, side, rule, progress, options")
+IMAGE_AUGMENTATIONS = Kind("image augmentation", "key, image, objects, progress, options")
+BATCH_AUGMENTATIONS = Kind("batch augmentation", "key, images, objects, progress, options")
+
+Augmented = tuple[Float[Array, "N side side 3"], Objects]
+
+
+def _random_views(
+    keys: PRNGKeyArray,
+    canvases: Canvas,
+    objects: Objects,
+    side: int,
+    rule: Rule,
+    progress: Array,
+    options: AugmentOptions,
+) -> Augmented:
+    if not options.mosaic:
+        return jax.vmap(partial(augment, side=side, rule=rule, options=options))(keys, canvases, objects)
+    # Each example leads a mosaic of its fixed group of four.
+    rows = np.arange(len(keys))[:, None]
+    groups = jax.tree.map(lambda x: x[rows // 4 * 4 + (rows + np.arange(4)) % 4], (canvases, objects))
+    probability = options.mosaic * (progress < options.mosaic_until)
+    return jax.vmap(partial(mosaic, probability=probability, side=side, rule=rule, options=options))(keys, *groups)
+
+
+VIEWS.built_in("yolo", _random_views)
+
+
+class AugmentConfig(Group):
+    """`augment.*`: from canvases to the images that are trained on."""
+
+    PREFIX = "augment."
+    name: Annotated[str, VIEWS] = "yolo"
+    image: Annotated[tuple[str, ...], IMAGE_AUGMENTATIONS] = ()
+    batch: Annotated[tuple[str, ...], BATCH_AUGMENTATIONS] = ()
+
+    def apply(
+        self, key: PRNGKeyArray, indices: Int[Array, "N"], examples: Any, side: int, rule: Rule, progress: Any
+    ) -> Augmented:
+        """Augments one device's examples. Their `indices` in the global batch seed them, whichever device it is."""
+        keys = jax.vmap(partial(jax.random.fold_in, key))(indices)
+        images, objects = self.part("name")(keys, *examples, side, rule, progress)
+        for number, part in enumerate(self.parts("image"), 2**16):  # above any number that a view folds in
+            own = jax.vmap(jax.random.fold_in, (0, None))(keys, number)
+            images, objects = jax.vmap(part, (0, 0, 0, None))(own, images, objects, progress)
+        for number, part in enumerate(self.parts("batch"), 2**31):  # above any index
+            mixed = part(jax.random.fold_in(key, np.uint32(number)), *whole_batch((images, objects)), progress)
+            images, objects = jax.tree.map(lambda x: x[indices], mixed)
+        return images, objects
+
+    def preview(self, key: PRNGKeyArray, examples: Any, side: int, rule: Rule, progress: float = 0.0) -> Augmented:
+        """Augments a whole batch outside any step, to look at it."""
+
+        def one_device(indices: Array) -> Augmented:
+            return self.apply(key, indices, jax.device_put(examples), side, rule, np.float32(progress))
+
+        everything = np.arange(len(examples[0].pixels))[None]
+        return jax.tree.map(lambda x: x[0], jax.jit(jax.vmap(one_device, axis_name=AXIS))(everything))
