@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shlex
 import shutil
 
@@ -67,12 +68,19 @@ def test_the_tutorial(folder, tmp_path, yolov1, monkeypatch, capsys):
 
 
 def test_the_python_examples_run(clone, capsys):
-    names = {}
+    names = {page.stem: {"__name__": "__main__"} for page in PAGES}
     for page in (page for page in PAGES if page != TUTORIAL):
         for code in blocks(page, "python"):
-            exec(code, names)
-    assert names["get_config"]().model.boxes == 3 and len(names["get_sweep"]().variants) == 2
+            exec(code, names[page.stem])
+    assert names["configs"]["get_config"]().model.boxes == 3 and len(names["ablations"]["get_sweep"]().variants) == 2
+    assert names["extending"]["get_config"]().loss.lambda_sum == 0.1
     assert "star" in capsys.readouterr().out
+
+
+def test_the_walkthrough_goes_from_data_to_the_report(clone):
+    names = runpy.run_path(str(ROOT / "experiments/walkthrough.py"))
+    assert names["result"]["map"] > 0.8 and "star" in names["found"]._repr_html_()
+    assert f"{100 * names['result']['map']:.1f}" in (clone / "report.html").read_text(encoding="utf-8")
 
 
 def test_the_commands_parse():
@@ -81,7 +89,7 @@ def test_the_commands_parse():
     assert len(commands) > 15
     for command in commands:
         flags = parse(shlex.split(re.sub(r"\$(VOC|BCCD)", "", command)))
-        if flags.command == "train" and flags.config:
+        if flags.command == "train" and flags.config and not flags.config.endswith(".py"):
             load_config(flags.config, flags.overrides)
 
 
