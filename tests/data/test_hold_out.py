@@ -2,18 +2,22 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from data_files import CAT, CAT_ROW, NAMES, NO, ids, labelled, picture, write
 from PIL import Image
 
-from support import annotation
+from support import DARKNET, annotation
 from yolov1_jax.data import fingerprints
+from yolov1_jax.data.classified import open_classified
 from yolov1_jax.data.images import ImageFile
 from yolov1_jax.data.sources import open_dataset, open_for_model
 from yolov1_jax.data.training_data import open_for_training
 from yolov1_jax.errors import UserError
+from yolov1_jax.storage import darknet_export, safetensors_file
+from yolov1_jax.storage.loading import describe_model, load_model
 
 SAVES = {"same.jpg": None, "again.jpg": {"quality": 40}, "x.png": {}, "x.webp": {}, "x.gif": {}, "x.bmp": {}}
 
@@ -149,3 +153,21 @@ def test_real_photographs_differ_from_each_other_and_not_from_their_copies(name,
             image.resize((480, 340) if i % 2 else image.size).save(tmp_path / f"{i}.jpg", quality=50)
     copies = [replace(examples[i], image=ImageFile(f"{tmp_path}/{i}.jpg")) for i in chosen]
     assert fingerprints.recognise(fingerprints.take(copies, {}), known) == chosen
+
+
+def test_a_classifiers_hold_out_has_no_copy_of_a_training_file(tmp_path):
+    root = write(tmp_path, {f"cat/{i}{end}.png": picture(i) for i in range(99) for end in ["", " - Copy"][: 1 + i % 2]})
+    train, val = (
+        {Path(one.name).stem.split()[0] for one in open_classified(str(root), split).images}
+        for split in ("train", "val")
+    )
+    assert train and val and not train & val
+
+
+def test_witnesses_travel_in_exports(tmp_path):
+    witnesses = start(photos(tmp_path / "data", range(9)))[2]
+    blueprint, variables = load_model(DARKNET / "mini.weights")
+    safetensors_file.write(tmp_path / "a.safetensors", blueprint, variables, witnesses)
+    darknet_export.export(tmp_path / "b.weights", blueprint, variables, witnesses=witnesses)
+    assert len(witnesses) == 9
+    assert [describe_model(tmp_path / name).witnesses for name in ("a.safetensors", "b.weights")] == [witnesses] * 2

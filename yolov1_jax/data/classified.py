@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from yolov1_jax.data.layout import Layout
 from yolov1_jax.data.slices import sliced, split_name
 from yolov1_jax.data.sources import parse
 from yolov1_jax.data.splits import find, usual_name
-from yolov1_jax.errors import UserError, first_few
+from yolov1_jax.errors import UserError, first_few, some
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +93,8 @@ def _folders(root: Path, selection: str, suffixes: tuple[str, ...]) -> Classifie
     if folder == root and names and not usual_name(root.name):
         if split not in ("train", "val"):
             raise UserError(f"{root} has no splits, so only 'train' and 'val' can be made from it, not {split!r}.")
-        names = [name for name in names if (_hash(name) % HELD_OUT == 0) == (split == "val")]
+        held, rest = ([name for name in names if (_hash(name) % HELD_OUT == 0) == side] for side in (True, False))
+        names = _without_copies(root, held, rest) if split == "val" else rest
         log.info("%s has no splits: one picture in %d is held out as val, by its name.", root, HELD_OUT)
     names = sliced(sorted(names, key=_hash), selection)  # mixed, so that a slice has every class
     if not names:
@@ -103,6 +105,22 @@ def _folders(root: Path, selection: str, suffixes: tuple[str, ...]) -> Classifie
     return Classified(
         str(folder), classes, [ImageFile(f"{folder}/{name}") for name in names], labels.__getitem__, digest
     )
+
+
+def _without_copies(root: Path, held: list[str], trained: list[str]) -> list[str]:
+    """The held-out files whose bytes no training file has. Only files of equal size are read."""
+    sizes = {name: os.path.getsize(path) if (path := root / name).is_file() else None for name in (*held, *trained)}
+    shared = {sizes[name] for name in held} & {sizes[name] for name in trained} - {None}
+    contents = {name: hashlib.sha256((root / name).read_bytes()).digest() for name in sizes if sizes[name] in shared}
+    seen = {contents[name] for name in trained if name in contents}
+    if copies := [name for name in held if contents.get(name) in seen]:
+        log.warning(
+            "%s: %d held-out pictures are copies of training ones, and are left out: %s",
+            root,
+            len(copies),
+            some(copies),
+        )
+    return [name for name in held if contents.get(name) not in seen]
 
 
 def _hash(name: str) -> int:

@@ -113,7 +113,7 @@ class PackedObjects(NamedTuple):
 
 def brief(problems: Sequence[str], limit: int) -> str:
     """An indented list of the first problems, with long lists of files cut short."""
-    shown = [re.sub(r"^(.{300}[^,]*), .{40,}", r"\1, ...", problem) for problem in problems]
+    shown = [re.sub(r"^(.{400}[^,]*), .{40,}", r"\1, ...", problem) for problem in problems]
     whole = shown[:limit] == list(problems)
     return first_few(shown, limit) + ("" if whole else "\n  `yolov1 inspect --json` has them in full.")
 

@@ -87,9 +87,12 @@ def text(file: str, most: int = limits.TEXT_BYTES) -> str:
     """The whole of a text file of at most so many bytes."""
     try:
         limits.require_size(file, most)
-        return read_text(Path(file))
+        content = read_text(Path(file))
     except OSError as error:
         raise UserError(f"{file}: {error.strerror}") from error
+    if "\0" in content:
+        raise UserError(f"{file} is not UTF-8 text: it holds zero bytes, as UTF-16 and damaged files do.")
+    return content
 
 
 def lines(file: str) -> list[str]:

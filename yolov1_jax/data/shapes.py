@@ -21,6 +21,8 @@ RADII = {"circle": [1.0] * 40, "square": [1.0] * 4, "star": [1.0, 0.45] * 5, "tr
 
 @dataclass(frozen=True, eq=False)
 class Picture:
+    """A picture that is drawn when it is opened."""
+
     """A generated picture, which is drawn when it is opened."""
 
     name: str
@@ -28,10 +30,12 @@ class Picture:
     outlines: list[Float[np.ndarray, "corners 2"]]
 
     def stamp(self) -> str:
+        """The generator's version."""
         """Changes when the generator does."""
         return VERSION
 
     def open(self) -> Image.Image:
+        """Draws the picture."""
         """Draws the picture."""
         random = np.random.default_rng(self.seed)
         fine = 2 * SIDE  # drawn at twice the size, for smooth edges
@@ -47,6 +51,7 @@ class Picture:
 
 
 def read(chosen: Sequence[str] | None) -> Dataset:
+    """The chosen splits, or all."""
     """Generates the chosen splits, or all."""
     examples = []
     for split in chosen or SPLITS:

@@ -108,6 +108,8 @@ class TFRecords:
 
 @dataclass(frozen=True, slots=True)
 class RecordImage:
+    """The picture in one record."""
+
     """The picture in one TFDS record."""
 
     records: Records
@@ -115,13 +117,16 @@ class RecordImage:
 
     @property
     def name(self) -> str:
+        """Its split and place."""
         """The split, and the record's index in it."""
         return f"{self.records.name}[{self.index}]"
 
     def stamp(self) -> str:
+        """When the dataset was prepared."""
         """Changes when the dataset is prepared anew."""
         return self.records.stamp
 
     def open(self) -> Image.Image:
+        """The picture as it is stored."""
         """Opens the record's encoded picture."""
         return Image.open(io.BytesIO(self.records[self.index]["image"]))

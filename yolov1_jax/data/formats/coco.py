@@ -102,18 +102,13 @@ def read(entries: Sequence[Entry]) -> Dataset:
 
 
 def _document(file: str) -> Item:
-    content = text(file, limits.JSON_BYTES)
     try:
-        document = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise (UserError if '"images"' in content or '"annotations"' in content else NotCoco)(
-            f"{file} is not valid JSON: {error}"
-        ) from error
-    if not (
-        isinstance(document, dict) and any(isinstance(document.get(key), list) for key in ("images", "annotations"))
-    ):
-        raise NotCoco(f"{file} is not in COCO's format, with images, annotations and categories.")
-    return document
+        document = json.loads(text(file, limits.JSON_BYTES))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise UserError(f"{file} is not valid JSON: {error}") from error
+    if isinstance(document, dict) and any(isinstance(document.get(key), list) for key in ("images", "annotations")):
+        return document
+    raise NotCoco(f"{file} is not in COCO's format, with images, annotations and categories.")
 
 
 def _entries(file: str, document: Item) -> list[Entry]:
@@ -124,12 +119,12 @@ def _entries(file: str, document: Item) -> list[Entry]:
         objects: dict[str, list[Item]] = {id: [] for id in images}
         for item in (items := document.get("annotations") or ()):
             for key, known in (("image_id", images), ("category_id", categories)):
-                if str(item[key]) not in known:
+                if _id(item[key]) not in known:
                     raise UserError(
                         f"{file}: annotation {item.get('id')} has the {key} {item[key]}, which is not listed."
                     )
-            objects[str(item["image_id"])].append(item)
-        catalogue = _catalogue(categories, {str(item["category_id"]) for item in items})
+            objects[_id(item["image_id"])].append(item)
+        catalogue = _catalogue(categories, {_id(item["category_id"]) for item in items})
         pictures = coco_images.locate(file, [image["file_name"].replace("\\", "/") for image in images.values()])
     except (KeyError, TypeError, AttributeError) as error:
         fault = f"{error} is missing" if isinstance(error, KeyError) else error
@@ -142,8 +137,13 @@ def _entries(file: str, document: Item) -> list[Entry]:
     return [Entry(picture, file, None, content) for picture, content in zip(pictures, contents, strict=True)]
 
 
+def _id(value: Any) -> str:
+    """7, 7.0 and "7" are one id."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def _by_id(file: str, document: Item, key: str) -> dict[str, Item]:
-    items = {str(item["id"]): item for item in document[key]}
+    items = {_id(item["id"]): item for item in document[key]}
     if len(items) < len(document[key]):
         raise UserError(f"{file}: two of its {key} have the same id.")
     return items
@@ -174,7 +174,7 @@ def _example(id: str, entry: Entry, warnings: list[str]) -> Example:
             f"{origin}: each bbox must be four numbers, and sizes, area, rotation and iscrowd one"
         ) from None
     corners = np.hstack(list(np.sort([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], axis=0)))  # drawn from any corner
-    labels = tuple(catalogue.names[str(item["category_id"])] for item in objects)
+    labels = tuple(catalogue.names[_id(item["category_id"])] for item in objects)
     picture, stated = ImageFile(entry.picture), sides if min(sides) > 0 else None
     size, place = true_size(picture, stated), (str(entry.annotation), rank)
     return repair(

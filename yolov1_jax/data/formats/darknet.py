@@ -14,7 +14,7 @@ SUFFIX = ".data"
 
 def describes_data(file: str) -> bool:
     """Whether a file is one of Darknet's, unlike the many others that end in .data."""
-    return file.lower().endswith(SUFFIX) and bool(re.search(rb"(?mi)^\W*(classes|names|train)\s*=", head(file)))
+    return file.lower().endswith(SUFFIX) and bool(re.search(rb"(?i)\b(classes|names|train)\s*=", head(file)))
 
 
 def layout(file: str, tree: Tree) -> Layout:

@@ -20,7 +20,7 @@ FORMATS: list[tuple[str, str | tuple[str, ...], str, str]] = [
     ("LabelMe's JSON", JSON, r'"shapes"\s*:\s*\[(.*"points"|\s*\].*"imagePath")', _CONVERT),
     ("Label Studio's JSON", JSON, r'"(rectanglelabels|polygonlabels)"', "Export as COCO, Pascal VOC XML or YOLO"),
     ("VoTT's JSON", JSON, r'"(asset|assets|sourceConnection)"\s*:', "Export as Pascal VOC"),
-    ("Create ML's JSON", JSON, r'\A\W*\[.*"coordinates"\s*:', _EXPORT),
+    ("Create ML's JSON", JSON, r'\A\s*\[.*"coordinates"\s*:', _EXPORT),
     ("VIA's JSON", JSON, r'"shape_attributes"', "Export as COCO"),
     ("Supervisely's JSON", JSON, r'"geometryType"', _EXPORT),
     ("Datumaro's JSON", JSON, r'"items"\s*:\s*\[.*"annotations"', _EXPORT),
