@@ -9,6 +9,7 @@ import inspect
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -17,16 +18,20 @@ from typing import Any
 import numpy as np
 
 _INSTALLED = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), "<frozen")
+_PLAIN = str | bytes | int | float | complex | PurePath | range | None
+_INNER = ("__wrapped__", "wrapped", "func", "fget", "fwd", "bwd", "jvp")  # where wrappers and properties keep functions
 
 
 def fingerprint(function: Any, *more: Any) -> str:
     """It starts with Python's version, since bytecode differs from one to the next."""
-    package = _package(getattr(function, "func", function))
+    package = _package(inspect.unwrap(getattr(function, "func", function)))
     words = _Walk(package).words((function, *more))
     return f"{sys.implementation.cache_tag}-{hashlib.sha256(ascii(list(words)).encode()).hexdigest()[:16]}"
 
 
 def _package(thing: Any) -> str:
+    if isinstance(thing, FunctionType):  # whose __module__ may be that of a function that it wraps
+        return str(thing.__globals__.get("__name__")).partition(".")[0]
     name = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None)
     return str(name).partition(".")[0]
 
@@ -37,7 +42,7 @@ class _Walk:
         self._seen: dict[int, Any] = {}
 
     def words(self, thing: Any) -> Iterator[str]:
-        if isinstance(thing, str | bytes | int | float | complex | PurePath | range | None):
+        if isinstance(thing, _PLAIN):
             yield repr(thing)
         elif hasattr(thing, "__array__") and not isinstance(thing, type):
             yield hashlib.sha256(np.asarray(thing).tobytes()).hexdigest()
@@ -60,16 +65,16 @@ class _Walk:
             return [thing.func, thing.args, thing.keywords]
         if isinstance(thing, staticmethod | classmethod | MethodType):
             return [thing.__func__, getattr(thing, "__self__", None)]
-        if isinstance(thing, property):
-            return [thing.fget]
         if isinstance(thing, ModuleType):
             return [thing.__name__]
         if isinstance(thing, type):
             return self._class(thing) if self._is_users(thing) else [thing.__name__]
-        if (wrapped := inspect.unwrap(thing)) is not thing:  # by jit, vmap or Flax
-            return [wrapped]
-        if isinstance(thing, FunctionType):
-            return self._function(thing) if self._is_users(thing) else [thing.__qualname__]
+        if isinstance(thing, FunctionType) and self._is_users(thing):
+            return self._function(thing)
+        if inner := [x for name in _INNER if callable(x := getattr(thing, name, None)) or isinstance(x, property)]:
+            return inner
+        if isinstance(thing, FunctionType):  # a library's, such as an initializer, with the values that it was made of
+            return [thing.__qualname__, [x for x in _closure(thing) if isinstance(x, _PLAIN | FunctionType)]]
         if dataclasses.is_dataclass(thing):
             return [type(thing), *(getattr(thing, field.name) for field in dataclasses.fields(thing))]
         return [type(thing), getattr(thing, "__dict__", None)] if self._is_users(type(thing)) else []
@@ -78,7 +83,7 @@ class _Walk:
         codes = list(_nested(function.__code__))
         names = list(dict.fromkeys(name for code in codes for name in code.co_names))
         reached = [function.__globals__[name] for name in names if name in function.__globals__]
-        reached += [cell.cell_contents for cell in function.__closure__ or ()]
+        reached += _closure(function)
         for module in reached:  # which grows, for `package.module.name`
             if isinstance(module, ModuleType) and self._is_users(module):
                 reached += [x for name in names if not _among(x := vars(module).get(name), reached)]
@@ -106,6 +111,14 @@ class _Walk:
         file = getattr(sys.modules.get(package), "__file__", None) or ""
         installed = file.startswith(_INSTALLED) or "site-packages" in file
         return package == self._own_package or not installed
+
+
+def _closure(function: FunctionType) -> list[Any]:
+    values = []
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # it has no value yet
+            values.append(cell.cell_contents)
+    return values
 
 
 def _among(thing: Any, things: list[Any]) -> bool:

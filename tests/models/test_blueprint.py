@@ -39,3 +39,11 @@ def test_json_keeps_the_input_scaling():
     blueprint = Blueprint(("a",), ModelOptions(trunk="resnet18", hidden=(3, 4)), 224)
     again = Blueprint.from_json(json.loads(json.dumps(blueprint.to_json())))
     assert again.options.scaling == "imagenet" and again.network() == blueprint.network()
+
+
+def test_a_dense_head_starts_at_its_targets_mean():
+    blueprint = Blueprint(tuple("abcd"), ModelOptions("tiny", grid=3, width=8, hidden=(16,)), 32)
+    images = jax.random.uniform(jax.random.key(1), (2, 32, 32, 3))
+    output = jax.jit(blueprint.network().apply)(blueprint.init(jax.random.key(0)), images)
+    for values, mean in zip(output, (0.5, 0, 0.25), strict=True):
+        assert 0 < jnp.abs(values - mean).max() < 0.05

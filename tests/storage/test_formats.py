@@ -11,9 +11,10 @@ from PIL import Image
 import yolov1_jax
 from support import FIXTURES, ROOT, weights
 from yolov1_jax.errors import UserError
-from yolov1_jax.storage import safetensors_file
-from yolov1_jax.storage.loading import load_model
+from yolov1_jax.storage import migration, safetensors_file
+from yolov1_jax.storage.loading import load_model, stored_blueprint
 from yolov1_jax.storage.workdir import FORMAT_VERSION, Workdir
+from yolov1_jax.training.experiment import Experiment
 from yolov1_jax.training.resuming import stored_config
 from yolov1_jax.training.run import train_and_evaluate
 
@@ -65,3 +66,19 @@ def test_a_model_from_before_stretching_sees_the_high_byte(released, small_run):
     old, new = yolov1_jax.load(released / "conv"), yolov1_jax.load(small_run)
     assert old(deep, threshold=0) == old(high_byte, threshold=0)
     assert new(deep, threshold=0) != new(high_byte, threshold=0)
+
+
+@pytest.mark.parametrize("released", [1], indirect=True)
+def test_format_1_keeps_only_the_options_in_use_and_marks_inherited_layers(released):
+    record = Workdir(released / "conv").record()
+    config = migration.config(record, Experiment)
+    assert "hidden" in record["config"]["model"] and "hidden" not in config["model"]
+    assert "drops" not in config["optimizer"] and not stored_blueprint(record).stretch
+
+    record = Workdir(released / "dense").record()  # as if it had been fine-tuned from Darknet's own weights
+    record["config"]["init_from"] = record["config"]["model"]["trunk"] = record["model"]["options"]["trunk"] = (
+        "a.weights"
+    )
+    record["model"]["head_table"] = [{"kind": "Dense", "units": 56, "activation": "linear"}]
+    model, blueprint = migration.config(record, Experiment)["model"], stored_blueprint(record)
+    assert (model["trunk"], model["head"], blueprint.options.head) == ("inherited",) * 3 and blueprint.grid == 2

@@ -133,7 +133,13 @@ class Block(nn.Module):
     size: int = 3
     @nn.compact
     def __call__(self, x): return self._inner(x) + 1
-    def _inner(self, x): return jitted(x) * TABLE
+    def _inner(self, x): return jitted(x) * TABLE, reverse, START, self.gain
+    @property
+    def gain(self): return 7
+@jax.custom_vjp
+def reverse(x): return x
+reverse.defvjp(lambda x: (x, None), lambda _, g: (-g,))
+START = nn.initializers.normal(0.01)
 jitted = jax.jit(functools.partial(helper, power=4))
 def part():
     "Words."
@@ -146,6 +152,7 @@ def part():
     [
         *[(old, new, True) for old, new in [("[1, 2]", "[1, 3]"), ("x ** power", "x * power"), ("power=4", "power=5")]],
         *[(old, new, True) for old, new in [("= 3", "= 4"), ("+ 1", "+ 2"), ("* TABLE", "/ TABLE")]],
+        *[(old, new, True) for old, new in [("return 7", "return 8"), ("(-g,)", "(g,)"), ("0.01", "0.02")]],
         *[(old, new, False) for old, new in [("Words.", "Others."), (", 0", ", 1"), ("def part", "\n# Hm.\ndef part")]],
     ],
 )

@@ -20,12 +20,11 @@ def model(record: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def config(record: Mapping[str, Any], schema: type[Group]) -> dict[str, Any]:
-    """A work directory's config, in today's form."""
+    """A work directory's config, in today's form, with only the options that its parts take."""
     values = record["config"]
-    if record["format_version"] > 1:
-        return values
-    groups = {key: group.taking(values[key]).to_dict() for key, group in schema.groups().items() if key != "model"}
-    return values | groups | {"model": _model_options(values["model"], record["model"])}
+    if record["format_version"] == 1:
+        values = values | {"model": _model_options(values["model"], record["model"])}
+    return values | {key: group.taking(values[key]).to_dict() for key, group in schema.groups().items()}
 
 
 def _model_options(options: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:

@@ -41,10 +41,13 @@ def stored_config(workdir: Workdir) -> Config:
 def continued(given: Experiment, workdir: Workdir, accept_code_change: bool = False) -> Experiment:
     """The experiment to go on with in a directory, which must hold the same one, made of the same code."""
     record = workdir.record() or {}
-    config = Config.of(Experiment, migration.config(record, Experiment))
+    try:
+        begun = Experiment(**migration.config(record, Experiment))
+    except UserError as error:
+        raise UserError(f"{workdir.path} holds another experiment. Choose a new --workdir. {error}") from error
     # The network may have followed an init_from that is now gone.
     gone = ("model.", "image_size") if given.init_from and not as_path(given.init_from).exists() else ()
-    differences = Experiment.of(config).differences(given)
+    differences = begun.differences(given)
     if listed := [f"{key}: {words}" for key, words in differences.items() if not key.startswith((*MOVABLE, *gone))]:
         raise UserError(
             f"{workdir.path} holds another experiment. Choose a new --workdir, or resume it with "
@@ -59,7 +62,7 @@ def continued(given: Experiment, workdir: Workdir, accept_code_change: bool = Fa
         accepted = sorted({*record.get("accepted_code_changes", []), *changed})
         model = record["model"] | {"fingerprints": given.model.fingerprints() | given.nms.fingerprints()}
         hosts.by_leader(lambda: workdir.amend(fingerprints=now, accepted_code_changes=accepted, model=model))
-    return given.replace(model=Experiment.of(config).model, image_size=config.image_size) if gone else given
+    return given.replace(model=begun.model, image_size=begun.image_size) if gone else given
 
 
 def confirm_data(experiment: Experiment, workdir: Workdir) -> None:

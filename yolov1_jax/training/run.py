@@ -91,7 +91,10 @@ class Run:
 
     def first_state(self, variables: Variables | None = None) -> State:
         """The state before the first step, on the devices. By default the config says which weights it has."""
-        variables = variables or starting_variables(self.blueprint, self.experiment.seed, self.experiment.init_from)
+        if variables is None:
+            variables = starting_variables(self.blueprint, self.experiment.seed, self.experiment.init_from)
+        else:
+            variables = jax.tree.map(np.array, variables)  # a step would consume the caller's own
         return self.layout.place(self.start(variables))
 
     def batches(self, steps: range | None = None) -> Generator[Batch]:
