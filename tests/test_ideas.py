@@ -19,7 +19,7 @@ from support import ROOT, history, interrupted, random_boxes, small_settings, tr
 from yolov1_jax import Run, load_config
 from yolov1_jax.boxes import iou
 from yolov1_jax.data.sources import open_dataset
-from yolov1_jax.grid import Objects, Prediction, encode
+from yolov1_jax.grid import Coding, Objects, Prediction, encode, from_corners
 from yolov1_jax.loss import image_loss
 from yolov1_jax.training.experiment import Experiment
 
@@ -82,7 +82,7 @@ def test_the_assigner_follows_the_predictions():
     assigner = idea("aligned_assigner", loss__top_cells=1).loss.part("assigner")
     for cell in ((1, 1), (3, 1)):
         boxes = jnp.tile(jnp.array([0.4, 0.4, 0.5, 0.5]), (5, 5, 2, 1)).at[cell].set(objects.boxes[0])
-        targets = assigner(Prediction(boxes, jnp.ones((5, 5, 2)), jnp.ones((5, 5, 2))), objects)
+        targets = assigner(Prediction(from_corners(boxes), jnp.ones((5, 5, 2)), jnp.ones((5, 5, 2))), Coding(), objects)
         assert {*map(tuple, np.argwhere(targets.present))} == {(2, 2), cell} and targets.labels[cell] == 1
 
 
@@ -121,7 +121,7 @@ def test_the_focal_loss_is_the_papers_at_gamma_0():
     prediction = Prediction(*(np.float32(random.random((3, 3, *shape))) for shape in ((2, 4), (2,), (4,))))
     targets = encode(Objects(random_boxes(random, 2), np.arange(2), np.ones(2, bool)), 3)
     flat, focal = (idea("focal_loss", loss__gamma=gamma).loss.part("name")(prediction, targets) for gamma in (0, 2))
-    assert flat.total == pytest.approx(image_loss(prediction, targets).total, rel=1e-6)
+    assert float(flat.total) == pytest.approx(float(image_loss(prediction, targets).total), rel=1e-6)
     assert focal.terms["no_object"] < 0.7 * flat.terms["no_object"]
 
 

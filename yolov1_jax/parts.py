@@ -26,6 +26,9 @@ SYNONYMS = {
 class NoOptions:
     """For a part that has none."""
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"To take the option {name!r}, annotate `options` with a frozen dataclass that has it.")
+
 
 @dataclass(frozen=True, eq=False)
 class Definition:

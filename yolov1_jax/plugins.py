@@ -34,13 +34,13 @@ register_head = HEADS.register
 """For `model.head`: `(options, classes)` → a module from features to a `Prediction`, which may have more fields."""
 
 register_assigner = ASSIGNERS.register
-"""For `loss.assigner`: `(prediction, objects)` → one image's `Targets`. The prediction is corners and probabilities."""
+"""For `loss.assigner`: `(prediction, coding, objects)` → one image's `Targets`."""
 
 register_loss = LOSSES.register
 """For `loss.name`: `(prediction, targets, options)` → one image's `Loss`."""
 
 register_term = TERMS.register
-"""For `loss.terms`: `(sample)` → a scalar that is added to one image's loss."""
+"""For `loss.terms`: `(sample)` → a scalar that is added to one image's loss, and optionally a dict of more to log."""
 
 register_state = STATES.register
 """For `loss.states`: `(blueprint)` → a `StepState`, which the step carries and checkpoints."""
@@ -70,4 +70,4 @@ register_nms = SUPPRESSIONS.register
 """For `nms.name`: `(boxes, scores, threshold)` → the scores, with 0 wherever there is no detection."""
 
 register_metric = METRICS.register
-"""For `data.metric`: `(detections, dataset)` → a score for each class, whose mean is reported as `map`."""
+"""For `data.metric`: `(detections, dataset)` → a score, or one for each class, whose mean is reported as `map`."""

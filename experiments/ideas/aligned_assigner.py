@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from yolov1_jax import plugins
 from yolov1_jax.boxes import iou
 from yolov1_jax.configs import shapes
-from yolov1_jax.grid import Objects, Prediction, Targets, assign, targets_of
+from yolov1_jax.grid import Coding, Objects, Prediction, Targets, assign, interpret, targets_of
 
 
 @dataclass(frozen=True)
@@ -18,9 +18,9 @@ class Options:
     top_cells: int = 2  # for each object, beside the one that holds its centre
 
 
-def aligned(prediction: Prediction, objects: Objects, options: Options) -> Targets:
+def aligned(prediction: Prediction, coding: Coding, objects: Objects, options: Options) -> Targets:
     """A cell that holds a centre keeps it. Of the cells inside an object, the best by score and IoU learn it too."""
-    grid = len(prediction.boxes)
+    grid, prediction = len(prediction.boxes), interpret(prediction, coding)
     overlap = iou(prediction.boxes[..., None, :], objects.boxes).max(2)  # [S, S, objects]
     merit = prediction.classes[..., objects.labels].clip(1e-3) * overlap**6
 

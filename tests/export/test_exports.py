@@ -129,12 +129,12 @@ def test_loading_runs_no_code_and_refuses_what_is_not_a_model(tmp_path):
         (lambda: path.write_bytes(pickle.dumps(Trap(sprung))), "not a whole safetensors file"),
         (lambda: path.write_bytes(whole[:-9]), "not a whole safetensors file"),
         (lambda: save_file(arrays, path), "not a whole safetensors file"),
-        (lambda: describing(format_version=2), "later yolov1-jax"),
+        (lambda: describing(format_version=safetensors_file.FORMAT_VERSION + 1), "later yolov1-jax"),
         (lambda: describing(model={}), "cannot build"),
         (lambda: describing(model=record["model"] | {"classes": ["a"]}), "does not hold the arrays"),
         (
             lambda: describing(model=record["model"] | {"options": options | {"trunk": str(tmp_path / "trunk.py")}}),
-            "built in",
+            "Unknown model.trunk",
         ),
     ]:
         damage()

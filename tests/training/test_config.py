@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from support import DARKNET, history, train_arguments
+from yolov1_jax.cli.main import parse
 from yolov1_jax.errors import UserError
 from yolov1_jax.training.config_files import default_config, load_config, shipped
 from yolov1_jax.training.experiment import Experiment
@@ -189,3 +190,10 @@ def test_a_short_run_says_what_its_rate_will_really_do(folder, tmp_path, yolov1)
     rates = [line["rate"] for line in history(tmp_path)]
     assert status == 0 and "never peaks" in err
     assert f"peaks at {max(rates):.3g} in step {np.argmax(rates) + 1}, and ends at {rates[-1]:.3g}" in err
+
+
+def test_flags_take_their_value_in_either_form_and_a_bare_one_is_true():
+    flags = parse(
+        ["train", "--config.seed", "3", "--config.optimizer.average", "--config.epochs=2", "--plugin=a", "--plugin=b"]
+    )
+    assert flags.overrides == {"seed": "3", "optimizer.average": True, "epochs": "2"} and len(flags.plugin) == 2

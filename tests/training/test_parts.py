@@ -63,6 +63,11 @@ class Linear(nn.Module):
         return Prediction(nn.DenseGeneral((2, 4))(x), x[..., :2], classes)
 
 
+class Scalar(nn.Module):
+    def __call__(self, x):
+        return {"weight": jnp.float32(1)}
+
+
 plugins.register_trunk("plain", lambda: Plain())
 plugins.register_head("own", lambda classes: Linear(classes))
 plugins.register_head("own per box", lambda classes: Linear(classes, per_box=True))
@@ -77,9 +82,10 @@ def first_step(config):
 def test_what_runs_is_the_code_that_was_given_last(folder, small_run):
     blueprint, variables = yolov1_jax.load(small_run).blueprint, yolov1_jax.load(small_run).variables
     for value in (0.25, 0.75):
-        plugins.register_term("constant", lambda sample, value=value: jnp.float32(value))
+        plugins.register_term("constant", lambda sample, value=value: (jnp.float32(value), {"aside": 2.0}))
         plugins.register_nms("constant", lambda boxes, scores, threshold, value=value: jnp.full_like(scores, value))
-        assert first_step(small_config(folder, **OWN, loss__terms="constant"))[1]["loss_constant"] == value
+        metrics = first_step(small_config(folder, **OWN, loss__terms="constant"))[1]
+        assert (metrics["loss_constant"], metrics["constant_aside"]) == (value, 2)
         detector = Detector(replace(blueprint, nms=blueprint.nms.replace(name="constant")), variables)
         assert detector(np.zeros((8, 8, 3), np.uint8))[0].score == value
 
@@ -190,6 +196,27 @@ def test_a_term_that_is_no_scalar_is_refused_by_name_before_anything_is_written(
     with pytest.raises(UserError, match=r"term 'wide' must be one number .* shape \(1,\)"):
         yolov1_jax.train_and_evaluate(small_config(folder, loss__terms="wide"), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("key", "kind", "function", "message"),
+    [
+        ("model__head", "head", lambda classes: Scalar(), r"head 'wrong' must give a row for each image.*\['weight'\]"),
+        (
+            "loss__states",
+            "state",
+            lambda _: plugins.StepState(lambda _: 0.0, lambda x, _: x),
+            "state 'wrong' must give",
+        ),
+        ("nms__decoder", "decoder", lambda p, _: (p.boxes, p.classes), "decoder 'wrong' must give boxes"),
+        ("nms__name", "nms", lambda boxes, scores, _: (boxes, scores), "NMS 'wrong' must return scores"),
+        ("data__sampler", "sampler", lambda data, seed, size: lambda _: -np.ones(size, int), "must give 8 indices"),
+    ],
+)
+def test_a_part_that_returns_the_wrong_thing_is_named_before_training(folder, key, kind, function, message):
+    getattr(plugins, f"register_{kind}")("wrong", function)
+    with pytest.raises(UserError, match=message):
+        Run(small_config(folder, **OWN | {key: "wrong"}))
 
 
 def test_a_mistake_in_a_part_names_its_line(folder, tmp_path, yolov1):

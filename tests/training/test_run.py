@@ -164,12 +164,13 @@ def test_refusals_come_before_any_download(tmp_path, yolov1):
 
 
 def test_the_best_checkpoint_opens_as_a_model_and_is_marked_as_chosen(folder, tmp_path, yolov1):
-    scores = iter([0.2, 0.9, 0.5, 0.5])
-    plugins.register_metric("scripted", lambda detections, dataset: {"star": next(scores)})
+    scores = iter([0, 0.8, 0.1, 0.5, 0, 0.5])
+    # Each run first tries it on the truth.
+    plugins.register_metric("scripted", lambda detections, dataset: next(scores), higher_is_better=False)
     settings = {"data__metric": "scripted", "logging__eval_every": 1, "checkpoints__keep": 0, "checkpoints__best": True}
     config = small_config(folder, **settings)
     result = train_and_evaluate(config, workdir := tmp_path / "run")
-    assert (result["map"], result["best"]) == (0.5, {"step": 4, "map": 0.9, "chosen_on": str(folder)})
+    assert (result["map"], result["best"]) == (0.5, {"step": 4, "map": 0.1, "chosen_on": str(folder)})
     assert train_and_evaluate(config, interrupted(workdir, tmp_path / "resumed"))["best"] == result["best"]
     assert np.array_equal(weights(workdir / "best"), weights(workdir / "checkpoints/4"))
     assert not np.array_equal(weights(workdir / "best"), weights(workdir))

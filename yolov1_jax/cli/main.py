@@ -111,7 +111,7 @@ def parser() -> argparse.ArgumentParser:
     for resuming in (train, sweep):
         resuming.add_argument("--accept-code-change", action="store_true", help="go on though a part was edited")
     for loading in (train, evaluate, predict, export, compare, verify):
-        loading.add_argument("--plugin", type=Path, help="the Python file that registers the model's own parts")
+        loading.add_argument("--plugin", type=Path, action="append", help="a Python file that registers your own parts")
     return top
 
 
@@ -137,12 +137,13 @@ def shard(text: str) -> tuple[int, int]:
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
-    """Adds `overrides`: the KEY and VALUE of each --config.KEY=VALUE or --config.KEY VALUE."""
-    overrides, rest, words, top = {}, [], iter(arguments), parser()
-    for word in words:
-        if word.startswith("--config."):
+    """Adds `overrides`: the KEY and VALUE of each --config.KEY=VALUE or --config.KEY VALUE. A bare KEY is true."""
+    overrides: dict[str, str | bool] = {}
+    rest, words, top = [], list(arguments), parser()
+    while words:
+        if (word := words.pop(0)).startswith("--config."):
             key, equals, value = word.removeprefix("--config.").partition("=")
-            overrides[key] = value if equals else next(words, "")
+            overrides[key] = value if equals else True if not words or words[0].startswith("--") else words.pop(0)
         else:
             rest.append(word)
     flags = top.parse_args(rest, argparse.Namespace(overrides=overrides))
@@ -161,7 +162,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     def job() -> int | None:
         cluster.join(flags)
-        if plugin := getattr(flags, "plugin", None):
+        for plugin in getattr(flags, "plugin", None) or ():
             run_file(plugin)
         try:
             return importlib.import_module(f"yolov1_jax.cli.{flags.command}").run(flags)

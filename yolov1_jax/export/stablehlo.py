@@ -29,10 +29,11 @@ def write(path: Path, detect: Callable[..., Any], classes: Sequence[str]) -> lis
 
 def _is_ours(path: Path) -> bool:
     try:
-        outputs: Any = jax.export.deserialize(bytearray(path.read_bytes())).out_tree.node_data()
+        tree: Any = jax.export.deserialize(bytearray(path.read_bytes())).out_tree
     except Exception:  # any other file fails in a way of its own
         return False
-    return bool(outputs) and outputs[0] is dict and {"boxes", "scores", "labels"} <= set(outputs[1])
+    outputs = tree.unflatten([0] * tree.num_leaves)
+    return isinstance(outputs, dict) and {"boxes", "scores", "labels"} <= outputs.keys()
 
 
 def _lists_names(path: Path) -> bool:

@@ -34,6 +34,9 @@ class NmsConfig(Group):
     ) -> tuple[Float[Array, "N 4"], Float[Array, "N C"], dict[str, Array]]:
         """Runs the chosen decoder: boxes, their scores, and any extras, each with a row for every box."""
         boxes, scores, *rest = self.part("decoder")(prediction, coding)
+        if boxes.shape[1:] != (4,) or scores.shape[:-1] != boxes.shape[:1]:
+            shapes = f"{list(boxes.shape)} and {list(scores.shape)}"
+            raise UserError(f"The decoder {self.decoder!r} must give boxes [N, 4] and scores [N, C], not {shapes}.")
         extras = dict(*rest)
         for name, x in extras.items():
             if x.shape[:1] != boxes.shape[:1] or name in ("image", "boxes", "scores", "labels"):
@@ -49,4 +52,6 @@ class NmsConfig(Group):
         part = self.part("name")
         if hasattr(part.options, "iou"):
             part = replace(part, options=replace(part.options, iou=max_iou))
-        return part(boxes, scores, threshold)
+        if getattr(kept := part(boxes, scores, threshold), "shape", None) != scores.shape:
+            raise UserError(f"The NMS {self.name!r} must return scores of the shape that it was given, [N, C].")
+        return kept

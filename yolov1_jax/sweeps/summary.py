@@ -36,8 +36,7 @@ def summarise(plan: Plan) -> list[Row]:
 
 def headline(trial: Trial) -> tuple[str, str]:
     """The key of the score that is tabulated, and its title."""
-    key, title = next(iter(task_of(trial.experiment).HEADLINES.items()))
-    return key, f"{title} ({trial.experiment.data.metric})" if key == "map" else title
+    return next(iter(task_of(trial.experiment).headlines.items()))
 
 
 def _row(name: str, trials: list[Trial]) -> Row:

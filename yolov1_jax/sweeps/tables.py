@@ -38,7 +38,7 @@ def overview(rows: list[Row]) -> Table:
             _percent(row.mean),
             _percent(row.spread),
             row.note or _percent(row.difference, "+"),
-            " to ".join(_percent(x, "+") for x in row.interval or [None]),
+            " to ".join(_percent(x, "+") for x in row.interval) if row.interval else "–",
             *("–" if x is None else f"{x:.0f}" for x in (row.steps, row.seconds)),
             ", ".join(f"{count}{what}" for what, count in counts.items() if count) or "0",
         ]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import time
 from contextlib import ExitStack, closing
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -97,23 +96,20 @@ def _evaluate(run: Run, state: State, workdir: Workdir, writer: MetricWriter) ->
     """Scores the state and logs its headlines. If asked to, it keeps the weights that have scored best."""
     step = int(state.step)
     result = run.evaluate(state, workdir if step == run.steps and hosts.leading() else None)
-    scores = {name: result[name] for name in run.task.HEADLINES if result.get(name) is not None}
+    scores = {name: result[name] for name in run.task.headlines if result.get(name) is not None}
     writer.write(step, scores)
     for name, value in scores.items():
-        log.info("Step %d: %s %.2f", step, run.task.HEADLINES[name], 100 * value)
+        log.info("Step %d: %s %.2f", step, run.task.headlines[name], 100 * value)
 
-    name = next(iter(scores), None)
-    if name and run.experiment.checkpoints.best and hosts.by_leader(partial(_beats, workdir, name, scores[name])):
-        if hosts.by_leader(lambda: step not in checkpoints.steps(workdir.best)):
-            checkpoints.save(workdir.best, step, {"weights": run.layout.assemble(state).weights}, keep=1)
-        best = {"step": step, name: scores[name], "chosen_on": run.experiment.data.eval}
-        hosts.by_leader(lambda: workdir.mark_best(best))
+    if scores and run.experiment.checkpoints.best:
+        (name, score), best = next(iter(scores.items())), hosts.by_leader(workdir.best_score)
+        if not best or run.task.sign * (score - best[name]) > 0:
+            if step not in hosts.by_leader(lambda: checkpoints.steps(workdir.best)):
+                checkpoints.save(workdir.best, step, {"weights": run.layout.assemble(state).weights}, keep=1)
+            hosts.by_leader(
+                lambda: workdir.mark_best({"step": step, name: score, "chosen_on": run.experiment.data.eval})
+            )
     return result
-
-
-def _beats(workdir: Workdir, name: str, score: float) -> bool:
-    best = workdir.best_score()
-    return not best or score > best[name]
 
 
 def _announce(run: Run) -> None:

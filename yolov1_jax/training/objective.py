@@ -10,13 +10,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from yolov1_jax.errors import UserError
-from yolov1_jax.grid import Coding, Objects, Prediction, Targets, encode, interpret
+from yolov1_jax.grid import Coding, Objects, Prediction, Targets, encode
 from yolov1_jax.loss import Loss, LossOptions, image_loss
 from yolov1_jax.models.network import Variables
 from yolov1_jax.options import Amount
 from yolov1_jax.parts import Group, Kind
 
-ASSIGNERS = Kind("assigner", "prediction, objects, options")
+ASSIGNERS = Kind("assigner", "prediction, coding, objects, options")
 LOSSES = Kind("loss", "prediction, targets, options", LossOptions)
 TERMS = Kind("loss term", "sample, options")
 STATES = Kind("state", "blueprint, options")
@@ -48,12 +48,21 @@ class CentreOptions:
     radius: Amount = 0.0  # in cells: how far from an object's centre other cells learn it too
 
 
-def _by_centre(prediction: Prediction, objects: Objects, options: CentreOptions) -> Targets:
+def _by_centre(prediction: Prediction, coding: Coding, objects: Objects, options: CentreOptions) -> Targets:
     return encode(objects, len(prediction.boxes), options.radius)
 
 
 ASSIGNERS.built_in("centre", _by_centre)
 LOSSES.built_in("yolo", image_loss)
+
+
+def require_rows(part: str, outputs: Any, images: int) -> Any:
+    """Returns a part's outputs for a batch, having checked that each has a row for every image."""
+    for path, x in jax.tree.leaves_with_path(outputs):
+        if jnp.shape(x)[:1] != (images,):
+            name = f"its output{jax.tree_util.keystr(path)}"
+            raise UserError(f"{part} must give a row for each image, but {name} has the shape {jnp.shape(x)}.")
+    return outputs
 
 
 def fixed_assignment(loss: Mapping[str, Any]) -> Callable[[Objects, int], Targets] | None:
@@ -76,17 +85,18 @@ class LossConfig(Group):
         """What the network's outputs mean: the paper's, unless the loss's options have a `coding`."""
         return getattr(self.part("name").options, "coding", Coding())
 
-    def apply(self, sample: Sample) -> tuple[Loss, Sample]:
-        """One image's loss with every further term, and the sample with its targets."""
-        seen = jax.lax.stop_gradient(interpret(sample.prediction, self.coding))
-        sample = sample._replace(targets=self.part("assigner")(seen, sample.objects))
+    def apply(self, sample: Sample) -> tuple[Loss, dict[str, Array], Sample]:
+        """One image's loss with every further term, the other values that they log, and the sample with its targets."""
+        targets = self.part("assigner")(jax.lax.stop_gradient(sample.prediction), self.coding, sample.objects)
+        sample = sample._replace(targets=targets)
         loss = self.part("name")(sample.prediction, sample.targets)
-        terms = dict(loss.terms)
+        terms, logged = dict(loss.terms), dict[str, Array]()
         for part in self.parts("terms"):
             if part.name in terms:
                 raise UserError(f"The loss already has a term named {part.name!r}.")
-            terms[part.name] = part(sample)
-        for name, term in terms.items():
+            terms[part.name], more = value if isinstance(value := part(sample), tuple) else (value, {})
+            logged |= {f"{part.name}_{name}": x for name, x in more.items()}
+        for name, term in (terms | logged).items():
             if jnp.shape(term):
                 raise UserError(f"The loss term {name!r} must be one number for an image, not of shape {term.shape}.")
-        return loss._replace(terms=terms), sample
+        return loss._replace(terms=terms), logged, sample

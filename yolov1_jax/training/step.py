@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int, UInt32
 from yolov1_jax.devices import AXIS, whole_batch
 from yolov1_jax.models.layers import Mode
 from yolov1_jax.models.network import Variables
-from yolov1_jax.training.objective import Sample
+from yolov1_jax.training.objective import Sample, require_rows
 
 if TYPE_CHECKING:
     from yolov1_jax.training.run import Run
@@ -68,7 +68,10 @@ def train_step(run: Run, side: int, split: Variables, state: State, examples: An
             rngs={"step": step_key, "dropout": own_key, "params": jax.random.fold_in(own_key, 1)},
             mutable=[name for name in variables if name != "params"],
         )
-        seen = {name: part.apply(state.states[name], images) for name, part in run.states.items()}
+        seen = {
+            name: require_rows(f"The state {name!r}", part.apply(state.states[name], images), len(images))
+            for name, part in run.states.items()
+        }
         samples = Sample(images, objects, outputs, seen, jnp.full(len(images), progress))
         (total, count), metrics, samples = run.task.loss(samples)
         return total, (_overlay(variables, moved), (count, metrics), samples if run.states else None)

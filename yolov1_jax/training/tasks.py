@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,7 @@ from yolov1_jax.inference.classification import accuracy
 from yolov1_jax.inference.detector import Detector
 from yolov1_jax.inference.evaluation import detect_dataset
 from yolov1_jax.metrics import result_files
+from yolov1_jax.metrics.detections import Detections, Truth
 from yolov1_jax.metrics.parts import score_with
 from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.models.network import Variables
@@ -28,7 +29,7 @@ from yolov1_jax.paths import save_png
 from yolov1_jax.resample import Canvas
 from yolov1_jax.storage.workdir import Workdir
 from yolov1_jax.training.experiment import Experiment
-from yolov1_jax.training.objective import Sample, fixed_assignment
+from yolov1_jax.training.objective import Sample, fixed_assignment, require_rows
 
 Indices = Int[np.ndarray, "N"]
 Ratio = tuple[Any, Any]  # a mean as its sum and its count, so that devices and microbatches add up exactly
@@ -60,7 +61,8 @@ class Feed(NamedTuple):
 class Task(ABC):
     """What a network is trained to do, on the data of one experiment."""
 
-    HEADLINES: ClassVar[dict[str, str]]  # the scores of an evaluation that are logged, and their titles
+    headlines: dict[str, str]  # the scores of an evaluation that are logged, and their titles
+    sign = 1  # −1 if the first of those is better when it is lower
     scored: Any  # the evaluation data, once `feed` has run
 
     def __init__(self, experiment: Experiment) -> None:
@@ -93,10 +95,15 @@ class Task(ABC):
 class Detection(Task):
     """Finding objects, in pictures that are decoded once into a cache."""
 
-    HEADLINES = {"map": "mAP"}
+    def __init__(self, experiment: Experiment) -> None:
+        super().__init__(experiment)
+        self._metric = metric = experiment.data.part("metric")
+        self.headlines = {"map": metric.name if metric.fingerprint else f"mAP ({metric.name})"}
+        self.sign = 1 if metric.traits["higher_is_better"] else -1
 
     def check(self, blueprint: Blueprint, output: Any) -> None:
         """The head must predict a square grid, with B boxes in each cell."""
+        require_rows(f"The head {blueprint.options.head!r}", output, 1)
         shapes = [
             getattr(output, name).shape[1:] for name in ("boxes", "confidence", "classes") if hasattr(output, name)
         ]
@@ -118,6 +125,10 @@ class Detection(Task):
         cached = partial(cache.cached, side=blueprint.canvas, stretch=blueprint.stretch)
         read, objects = cached(data.train.images), cache.on_disk(data.train.packed_objects())
         self.scored, self._read_scored = data.eval, cached(data.eval.images)
+        if self._metric.fingerprint:  # a mistake in it should not wait for the end of training
+            truth = Truth.of(data.eval)
+            perfect = Detections(data.eval.classes, truth.images, truth.labels, np.ones(len(truth.boxes)), truth.boxes)
+            score_with(self._metric, perfect, data.eval)
 
         def examples(indices: Indices) -> tuple[Canvas, Objects]:
             return Canvas._make(read(indices)), Objects._make(objects.padded(indices))
@@ -126,10 +137,11 @@ class Detection(Task):
 
     def loss(self, samples: Sample) -> tuple[Ratio, dict[str, Ratio], Sample]:
         """Half the config's loss is differentiated: Darknet's rates belong to that."""
-        loss, samples = jax.vmap(self.experiment.loss.apply)(samples)
+        loss, logged, samples = jax.vmap(self.experiment.loss.apply)(samples)
         objects = loss.objects.sum(dtype=jnp.float32)
         count = objects if self.experiment.loss.per == "object" else jnp.float32(len(loss.objects))
-        metrics = {f"loss_{name}": (term.sum(), count) for name, term in loss.terms.items()}
+        metrics = {name: (x.sum(), jnp.float32(len(x))) for name, x in logged.items()}
+        metrics |= {f"loss_{name}": (term.sum(), count) for name, term in loss.terms.items()}
         metrics |= {"loss": (loss.total.sum(), count), "iou": (loss.iou_sum.sum(), objects)}
         return (loss.total.sum() / 2, count), metrics, samples
 
@@ -137,7 +149,7 @@ class Detection(Task):
         """Scores by the config's metric, and saves the result files, the report and the figures."""
         detector = Detector(blueprint, weights, precision=self.experiment.precision)
         detections = detect_dataset(detector, self.scored, self._read_scored)
-        scores = score_with(self.experiment.data.part("metric"), detections, self.scored)
+        scores = score_with(self._metric, detections, self.scored)
         if workdir:
             from yolov1_jax.figures import plots  # these are slow to import
             from yolov1_jax.report.pages import write_report
@@ -163,7 +175,7 @@ class Detection(Task):
 class Classification(Task):
     """Pretraining, on pictures that are decoded as they are needed. A picture is one object that fills it."""
 
-    HEADLINES = {"top1": "top-1", "top5": "top-5"}
+    headlines = {"top1": "top-1", "top5": "top-5"}
 
     def check(self, blueprint: Blueprint, output: Any) -> None:
         """A detector's keys must stay at their defaults."""
