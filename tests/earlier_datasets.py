@@ -33,6 +33,8 @@ DATASETS = {
     "the devkit's folders": dict.fromkeys(f"ds/JPEGImages/{n}.jpg" for n in TEN)
     | {f"ds/Annotations/{n}.xml": CAT for n in TEN}
     | {"ds/ImageSets/Main/train.txt": "p5\np3.jpg\np4", "ds/ImageSets/Main/val.txt": "p9\np0"},
+    "COCO files with a split's word": dict.fromkeys(f"ds/{n}.jpg" for n in "abc")
+    | {"ds/train.json": cats("a.jpg"), "ds/val_night.json": cats("b.jpg"), "ds/extra.json": cats("c.jpg")},
     "XML files": labelled([f"ds/{i}" for i in range(60)]),
 }
 

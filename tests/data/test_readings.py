@@ -188,6 +188,9 @@ def test_two_image_folders_that_fit_alike_are_both_shown(tmp_path):
         (["cars_train", "cars_val"], ["train", "val"]),
         (["TrainSet", "Validation images", "test2017"], ["train", "val", "test"]),
         (["train", "eval"], ["train", "val"]),
+        (["CarsTrain", "CarsVal"], ["train", "val"]),
+        (["train", "testA"], ["train", "other"]),
+        (["train", "hold-out"], ["train", "other"]),
     ],
 )
 def test_a_split_is_a_folder_that_says_nothing_else(folders, expected, tmp_path):
@@ -318,3 +321,83 @@ def test_an_empty_val_folder_gives_the_hold_out_of_a_missing_one(tmp_path):
     train, val = map(ids, Opener().open_pair(root, root))
     shutil.rmtree(f"{root}/val")
     assert train and val and [train, val] == [*map(ids, Opener().open_pair(root, root))]
+
+
+@pytest.mark.parametrize("name", ["val_night", "test-dev", "dev"])
+def test_a_coco_file_in_doubt_is_not_trained_on(name, tmp_path):
+    root = write(tmp_path, {"a.jpg": None, "b.jpg": None, "train.json": cats("a.jpg"), f"{name}.json": cats("b.jpg")})
+    assert splits(root) == {"train": ["a.jpg"], "other": ["b.jpg"]}
+    with pytest.raises(UserError, match=f"no val split.* as in {root}:other"):
+        Opener().open_pair(str(root), str(root))
+
+
+def test_a_project_that_is_called_test_keeps_its_images(tmp_path):
+    root = write(tmp_path, {"test/train.json": cats("a.jpg"), "test/images/a.jpg": None, "images/a.jpg": None})
+    assert paths(open_dataset(f"{root}/test/train.json"), root) == ["test/images/a.jpg"]
+
+
+def test_a_listed_picture_that_is_gone_is_not_taken_from_another_folder(tmp_path):
+    files = {"obj.data": "train = train.txt", "obj.names": "cat", "train.txt": "data/day/1.jpg\ndata/day/2.jpg"}
+    with pytest.raises(UserError, match="day/2.jpg: missing"):
+        open_dataset(str(write(tmp_path, files | labelled(["day/1", "night/2"], ".txt")))).checked()
+
+
+def test_darknets_lists_may_lie_above_its_cfg_folder(tmp_path):
+    files = {
+        "cfg/voc.data": "train = /home/ann/voc/train.txt\nvalid = /home/ann/voc/2007_test.txt\nnames = data/voc.names",
+        "data/voc.names": "cat",
+        "train.txt": "/home/ann/voc/kit/JPEGImages/a.jpg",
+        "2007_test.txt": "/home/ann/voc/kit/JPEGImages/b.jpg",
+    }
+    files |= {f"kit/JPEGImages/{n}.jpg": None for n in "ab"} | {f"kit/labels/{n}.txt": CAT_ROW for n in "ab"}
+    parts = Opener().open_pair(*[f"{write(tmp_path, files)}/cfg/voc.data"] * 2)
+    assert [objects(part) for part in parts] == [{"a": EXPECTED["a"]}, {"b": EXPECTED["a"]}]
+
+
+def test_a_list_may_give_each_pictures_xml_file(tmp_path):
+    files = labelled("ab") | {"train.txt": "./a.jpg ./a.xml", "valid.txt": "./b.jpg ./b.xml"}
+    assert splits(write(tmp_path, files)) == {"train": ["a.jpg"], "val": ["b.jpg"]}
+
+
+def test_a_devkit_is_read_as_one_however_deep_it_was_unpacked(tmp_path):
+    lists = {"Main/train": "a", "Main/val": "b", "Segmentation/train": "b\nc"}
+    files = {f"ImageSets/{name}.txt": own for name, own in lists.items()}
+    files |= {f"JPEGImages/{n}.jpg": None for n in "abc"} | {f"Annotations/{n}.xml": CAT for n in "abc"}
+    write(tmp_path / "kit/2007", files)
+    assert splits(tmp_path) == {"train": ["kit/2007/JPEGImages/a.jpg"], "val": ["kit/2007/JPEGImages/b.jpg"]}
+    write(tmp_path / "kit/2012", files)
+    with pytest.raises(UserError, match="whole datasets.*kit/2007.*kit/2012"):
+        open_dataset(str(tmp_path))
+
+
+@pytest.mark.parametrize("folder", ["valid", "valid/images"])
+def test_a_splits_folder_takes_its_labels_from_the_file_above(folder, tmp_path):
+    files = {"train/images/a.jpg": None, "train/labels/a.txt": CAT_ROW, "valid/images/b.jpg": None}
+    files |= {"valid/labels/b.txt": NO_ROW, "data.yaml": f"train: ../train/images\nval: ../valid/images\n{NAMES}"}
+    dataset = open_dataset(f"{write(tmp_path, files)}/{folder}", "val")
+    assert (objects(dataset), dataset.warnings) == ({"b": EXPECTED["b"]}, [])
+    with pytest.raises(UserError, match="no class names"):  # of which that file does not speak
+        open_dataset(str(write(tmp_path / "unrelated", labelled("c", ".txt"))))
+
+
+def test_labels_txt_names_the_classes_where_nothing_else_does(tmp_path):
+    root = write(tmp_path, labelled("ab", ".txt") | {"b.txt": NO_ROW, "labels.txt": "cat\nno"})
+    assert objects(open_dataset(str(root))) == EXPECTED
+    for other in ("a.jpg\nb.jpg\n", "0 cat\n1 no", "a,0\nb,1"):
+        with pytest.raises(UserError, match="no class names"):
+            open_dataset(str(write(root, {"labels.txt": other})))
+
+
+def test_a_foreign_format_is_refused_by_name_beside_a_yaml_file_too(tmp_path):
+    files = {"train/images/a.jpg": None, "train/labelTxt/a.txt": "1 1 9 1 9 9 1 9 cat 0"}
+    with pytest.raises(UserError, match="a.txt: It is DOTA's text"):
+        open_dataset(str(write(tmp_path, files | {"data.yaml": f"train: train/images\n{NAMES}"})))
+
+
+@pytest.mark.parametrize(("more", "problems"), [("{}", 1), ("<part>{}</part>", 0)])
+def test_a_second_box_of_one_object_is_named(more, problems, tmp_path):
+    box = "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>9</xmax><ymax>9</ymax></bndbox>"
+    root = write(tmp_path, {"a.jpg": None, "a.xml": CAT.replace("</object>", f"{more.format(box)}</object>")})
+    dataset = open_dataset(str(root))
+    assert objects(dataset) == {"a": EXPECTED["a"]}
+    assert ["a.xml: 1 of its <bndbox>" in warning for warning in dataset.warnings] == [True] * problems

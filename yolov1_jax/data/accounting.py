@@ -14,7 +14,8 @@ from yolov1_jax.data.splits import usual_name
 
 # What exporters leave beside the data, which says nothing of any picture.
 COMPANIONS = re.compile(
-    r"(readme|licen[cs]e|requirements|label_?map|(predefined_)?class(es|_names))\b.*\.txt|(notes|manifest)\.jsonl?",
+    r"(readme|licen[cs]e|requirements|label_?map|(predefined_)?class(es|_names))\b.*\.txt"
+    r"|images\.txt|(notes|manifest)\.jsonl?",
     re.IGNORECASE,
 )
 
@@ -35,7 +36,7 @@ def passed_over(trees: Iterable[Tree], layout: Layout, opened: Collection[str]) 
 
     problems, left = [], defaultdict[tuple[str, str], list[str]](list)
     for tree in trees:
-        problems += unlisted(tree)
+        problems += [f"{one}: this folder may not be read, so what it holds is left out" for one in tree.unreadable]
         for file in tree.ending((*images.SUFFIXES, *images.FOREIGN_SUFFIXES, *unread.ANNOTATIONS)):
             if (owner := owners.get(place(file), "")) is not None and not COMPANIONS.fullmatch(basename(file)):
                 left[dirname(file), _reason(file, owner)].append(basename(file))
@@ -45,11 +46,6 @@ def passed_over(trees: Iterable[Tree], layout: Layout, opened: Collection[str]) 
             f"{folder}: {reason} ({len(names)}) are left out{f' ({hint})' if hint else ''}: {', '.join(names)}"
         )
     return problems
-
-
-def unlisted(tree: Tree) -> list[str]:
-    """A problem for each folder that could not be looked into."""
-    return [f"{folder}: this folder may not be read, so what it holds is left out" for folder in tree.unreadable]
 
 
 def _is_used(split: str, opened: Collection[str]) -> bool:

@@ -81,6 +81,16 @@ def by_words(path: str) -> tuple[Layout, list[Tree]]:
     return Layout(entries, read), [whole]
 
 
+def by_file_names(path: str) -> tuple[Layout, list[Tree]]:
+    """A folder's COCO files divided by the last split's word in each one's path, without those that have none."""
+    layout, trees = with_fewer_suffixes(path)
+    named: dict[str, list[Entry]] = {}
+    for entry in (entry for entry in layout.entries if entry.content):
+        if words := _SPLIT_WORD.findall(str(entry.annotation).removeprefix(path).lower()):
+            named.setdefault(words[-1], []).append(entry)
+    return replace(layout, splits=named or layout.splits), trees
+
+
 def as_written(path: str) -> tuple[Layout, list[Tree]]:
     """A YAML file's folders where its paths lead, even if there are nearer ones."""
     file = os.path.join(path, "data.yaml") if os.path.isdir(path) else path
@@ -99,7 +109,7 @@ def as_written(path: str) -> tuple[Layout, list[Tree]]:
     return layout, [tree]
 
 
-READINGS = (with_fewer_suffixes, by_words, as_written, detect.read_layout)
+READINGS = (with_fewer_suffixes, by_words, by_file_names, as_written, detect.read_layout)
 
 
 def is_held(dataset: Dataset) -> list[bool]:

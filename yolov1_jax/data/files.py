@@ -31,6 +31,10 @@ class Tree:
         """The files whose names end so, in either case."""
         return [file for file in self.files if file.lower().endswith(suffixes)]
 
+    def below(self, folder: str) -> "Tree":
+        """The part that lies in one of its folders."""
+        return Tree(folder, [file for file in self.files if file.startswith(os.path.join(folder, ""))])
+
     def relative(self, file: str) -> str:
         """A file's path from the root."""
         return file.removeprefix(os.path.join(self.root, ""))

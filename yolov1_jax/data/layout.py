@@ -1,7 +1,7 @@
 """What a reader finds in a source before it reads any boxes."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from os.path import commonprefix
 from typing import Any, NamedTuple
@@ -34,6 +34,18 @@ class Layout:
     def named_splits(self) -> list[str]:
         """The splits that can be asked for."""
         return [split for split in self.splits if split]
+
+    @property
+    def entries(self) -> list[Entry]:
+        """Those of every split."""
+        return [entry for own in self.splits.values() for entry in own]
+
+    def only(self, pictures: Iterable[str]) -> "Layout":
+        """The layout of some of the pictures. If those are all of one split, it has no splits."""
+        wanted = set(pictures)
+        kept = {split: [entry for entry in own if entry.picture in wanted] for split, own in self.splits.items()}
+        kept = {split: own for split, own in kept.items() if own}
+        return Layout(kept if len(kept) > 1 else {"": next(iter(kept.values()), [])}, self.read, self.also_read)
 
     def part(self, name: str, split: str, entries: Sequence[Entry] | None = None) -> Dataset:
         """Reads a split, or these entries of it, as the dataset `name`."""

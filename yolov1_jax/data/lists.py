@@ -1,20 +1,29 @@
 """Text files that list a split's pictures, as Darknet's train.txt does."""
 
+import re
 from collections.abc import Sequence
 from os.path import dirname, join, normpath
 
-from yolov1_jax.data import splits
+from yolov1_jax.data import images, splits
 from yolov1_jax.data.files import Tree, lines, shallowest, stem
 from yolov1_jax.data.locate import Locator
+
+_OTHER_TASK = re.compile(r"(?i)/ImageSets/(Segmentation|Layout|Action)/")  # VOC divides its pictures anew for each
 
 
 def listed(locator: Locator, file: str) -> list[str]:
     """The pictures that a list names. One that cannot be found stays as it is written, to be reported as missing."""
     return [
         locator.find_picture(line, dirname(file)) or normpath(join(dirname(file), line))
-        for line in dict.fromkeys(lines(file))
+        for line in dict.fromkeys(map(_first_column, lines(file)))
         if not line.startswith("#")
     ]
+
+
+def _first_column(line: str) -> str:
+    """A line may go on after its picture, as PaddleDetection's do with the XML file."""
+    first = line.split()[0]
+    return first if first.lower().endswith(images.SUFFIXES) and not line.lower().endswith(images.SUFFIXES) else line
 
 
 def divide(tree: Tree, pictures: Sequence[str]) -> tuple[dict[str, list[str]], list[str]]:
@@ -23,7 +32,7 @@ def divide(tree: Tree, pictures: Sequence[str]) -> tuple[dict[str, list[str]], l
     stems = {stem(picture) for picture in tree.pictures}
     texts = [file for file in tree.ending(".txt") if stem(file) not in stems and splits.split_of_file(stem(file))]
     groups, used, locator, present = dict[str, list[str]](), [], Locator(tree.root), set(tree.pictures)
-    for file in shallowest(texts):
+    for file in shallowest(file for file in texts if not _OTHER_TASK.search(file)):
         if present.intersection(found := listed(locator, file)):
             groups.setdefault(str(splits.split_of_file(stem(file))), []).extend(found)
             used.append(file)

@@ -80,6 +80,8 @@ class Locator:
             return found
         *folders, name = parts(stated) or [""]
         options = self._pictures.nearest("/".join([*folders[-2:], name]), name)
+        if (folder := self._by_its_end([self.home], folders, len(folders), 1)[0]) in self._pictures.folders:
+            options = [one for one in options if dirname(one) == folder]  # it is the picture that is gone
         if len(options) > 1:
             raise UserError(f"{stated!r} could be any of {some(options)}.")
         return options[0] if options else None
@@ -113,7 +115,9 @@ class Pictures:
         self._root = root
         self._named = defaultdict[str, list[str]](list)
         self._placed = defaultdict[tuple[frozenset[str], str], list[str]](list)
+        self.folders = set[str]()
         for picture in pictures:
+            self.folders.add(dirname(picture))
             words = _words(self._folder(picture))
             for name in (fold(stem(picture)), fold(basename(picture))):
                 self._named[name].append(picture)

@@ -173,6 +173,11 @@ class Opener:
             return source.layout.part(str(path), found)
         if split == "all" or (unsplit and not (named or only)):
             return whole()
+        if split == "val" and (others := [name for name in names if usual_name(name) not in ("train", "trainval")]):
+            raise UserError(
+                f"{path} has no val split, only {', '.join(names)}. Name a split or a slice to score, as in "
+                f"{path}:{others[0]}."
+            )
         raise unknown(f"split of {path}:", split, [*(names or ["train", "val"]), "all"])
 
 

@@ -5,10 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
+from yolov1_jax.data.files import stem
+
 REST = "other"  # the split of what lies in no split's folder
 
 _SPLIT = r"(trainval|train|val|test)(?:ing|id|idation|idate)?"
 _WORD = rf"(?<![a-z]){_SPLIT}(?![a-z])"
+_KEPT_APART = re.compile(r"(?<![a-z])(val(id|idation)?|test(ing|s)?|eval(uation)?|dev|h[eo]ld\W?_?out)(?![a-z])")
 # Words that say nothing of what a folder shows, so that "obj_train_data" is a split and "test_tube" is not.
 _PLAIN = re.compile(
     r"jpe?g|png|images?|imgs?|pictures?|pics|photos?|frames|files|labels?|annotations?|anns?|xmls?|txts?|json|instances"
@@ -44,9 +47,9 @@ def last_split(folder: str) -> str | None:
     return next(filter(None, map(split_of, folder.split("/")[:-4:-1])), None)
 
 
-def split_of_file(stem: str) -> str | None:
-    """The split that a list or annotation file is of. Its name may begin with anything, as in "chess_val"."""
-    return split_of(stem) or usual_name(re.split(r"[\W_]", stem)[-1])
+def split_of_file(name: str) -> str | None:
+    """The split that a list or annotation file is of. Its stem may begin with anything, as in "chess_val"."""
+    return split_of(name) or usual_name(re.split(r"[\W_]", name)[-1])
 
 
 def among(names: Iterable[str]) -> dict[str, str]:
@@ -55,7 +58,7 @@ def among(names: Iterable[str]) -> dict[str, str]:
     for name in names:
         if split := split_of(name):
             splits[name] = split
-        elif word := re.fullmatch(rf"(.*){_WORD}(.*)", name.lower()):
+        elif word := re.fullmatch(rf"(.*){_WORD}(.*)", _snake_case(name)):
             families[word[1], word[3]][name] = word[2]
     for family in families.values():
         splits |= family if len(set(family.values())) > 1 else {}
@@ -63,17 +66,34 @@ def among(names: Iterable[str]) -> dict[str, str]:
 
 
 def by_folder(names: Sequence[str]) -> list[str | None]:
-    """The split of each relative path: that of its first folder that stands for one.
-
-    Beside real splits, a folder such as "test_real" is in doubt, and so in `REST`: it is not trained on unasked.
-    """
-    folders = {name.rpartition("/")[0] for name in names}
+    """The split of each relative path: that of its first folder that stands for one, or `REST` if that is in doubt."""
+    folders = [*{name.rpartition("/")[0] for name in names}]
     named = among({part for folder in folders for part in folder.split("/")})
-    splits = {folder: next(filter(None, map(named.get, folder.split("/"))), None) for folder in folders}
-    for folder, split in splits.items():
-        if named and not split and {"val", "test"} & set(re.findall(_WORD, folder.lower())):
-            splits[folder] = REST
+    found = [next(filter(None, map(named.get, folder.split("/"))), None) for folder in folders]
+    splits = dict(zip(folders, _with_doubts(folders, found), strict=True))
     return [splits[name.rpartition("/")[0]] for name in names]
+
+
+def by_file(names: Sequence[str]) -> list[str | None]:
+    """The same for files that each hold a split's annotations, whose own names count first."""
+    stems = [stem(name) for name in names]
+    named = among(stems)
+    found = [named.get(own) or split_of_file(own) or split for own, split in zip(stems, by_folder(names), strict=True)]
+    return _with_doubts(stems, found)
+
+
+def _with_doubts(names: Sequence[str], splits: list[str | None]) -> list[str | None]:
+    """Beside real splits, a name such as "test_real" or "holdout" is in `REST`: it is not trained on unasked."""
+    if not any(splits):
+        return splits
+    return [
+        split or (REST if _KEPT_APART.search(_snake_case(name)) else None)
+        for name, split in zip(names, splits, strict=True)
+    ]
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
 def group(files: Sequence[str], splits: Iterable[str | None]) -> dict[str, list[str]]:
@@ -83,5 +103,5 @@ def group(files: Sequence[str], splits: Iterable[str | None]) -> dict[str, list[
         groups[split or ""].append(file)
     if rest := groups.pop("", None):
         groups[REST if groups.keys() & {"train", "trainval"} else "train"] += rest
-    in_doubt = REST in groups and not rest
+    in_doubt = REST in groups and not rest  # among other folders, train/ may be the vehicle
     return dict(groups) if len(groups.keys() - {REST}) > 1 or in_doubt else {"": list(files)}

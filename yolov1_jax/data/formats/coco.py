@@ -12,7 +12,7 @@ import numpy as np
 
 from yolov1_jax.data import limits, splits
 from yolov1_jax.data.dataset import Dataset, Example
-from yolov1_jax.data.files import Tree, stem, text
+from yolov1_jax.data.files import Tree, text
 from yolov1_jax.data.formats import coco_images
 from yolov1_jax.data.images import ImageFile
 from yolov1_jax.data.layout import Entry, Layout, collect
@@ -72,11 +72,8 @@ def folder_layout(tree: Tree) -> Layout:
     if not entries:
         raise strays[0]
 
-    files, named = list(entries), splits.among(map(stem, entries))
-    folders = splits.by_folder([tree.relative(file) for file in files])
-    own = [named.get(stem(file)) or splits.split_of_file(stem(file)) for file in files]
-    layout = Layout({}, read, beside)
-    for split, group in splits.group(files, [a or b for a, b in zip(own, folders, strict=True)]).items():
+    files, layout = list(entries), Layout({}, read, beside)
+    for split, group in splits.group(files, splits.by_file([tree.relative(file) for file in files])).items():
         layout.splits[split] = [entry for file in group for entry in entries[file]]
         if len({entry.picture for entry in layout.splits[split]}) < len(layout.splits[split]):
             raise UserError(f"{tree.root} holds several JSON files for the same images; name one: {some(group)}.")

@@ -68,7 +68,8 @@ def _ways(file: str) -> Iterator[Way]:
         for route in [[], *([first] for first in firsts), *seconds]:
             theirs = splits.last_split("/".join([basename(base), *route]))
             unlike = 0 if name in map(str.lower, route) else 1 if split and theirs == split else 2
-            far = OTHER_SPLIT if split and theirs and theirs != split else away
+            other = split and splits.last_split("/".join(route)) not in (None, split)  # a project may be called test/
+            far = OTHER_SPLIT if other else away
             for dropped in range(len(ENDS)):
                 yield Way(far, dropped, unlike, not all(map(fits, route)), len(route), join(base, *route))
 

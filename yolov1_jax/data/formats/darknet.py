@@ -1,6 +1,7 @@
 """Darknet's obj.data, which names the lists and the classes of a dataset of YOLO's text labels."""
 
 import re
+from os.path import commonpath
 
 from yolov1_jax.data.files import Tree, head, lines
 from yolov1_jax.data.formats import yolo_folders
@@ -35,5 +36,11 @@ def layout(file: str, tree: Tree) -> Layout:
     classes = yolo_folders.agreed_names(files)
     if settings.get("classes", count := str(len(classes.names))) != count:
         raise UserError(f"{file}: classes is {settings['classes']}, but {classes.file} has {count} names.")
-    places = {key: [value] for key, value in settings.items() if usual_name(key) and value}
+    # Lists that are not beside a file in cfg/ are in the folder that Darknet runs in, which holds the names too.
+    home, darknet = Locator(tree.root), Locator(commonpath([file, classes.file]))
+    places = {
+        key: [value if home.find(value) else darknet.find(value) or value]
+        for key, value in settings.items()
+        if usual_name(key) and value
+    }
     return yolo_folders.layout(file, tree, classes, places)

@@ -1,8 +1,9 @@
 """Which reader a file or folder needs."""
 
-import re
+import os
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from os.path import basename, dirname, isdir, join, splitext
 
 from yolov1_jax.data import images, lists
@@ -23,7 +24,7 @@ def read_layout(path: str) -> tuple[Layout, list[Tree]]:
         layout.warnings += [f"{file} is not followed, unless it is named as the source" for file in unused]
     elif path.lower().endswith((*ultralytics.SUFFIXES, darknet.SUFFIX)):
         layout, trees = _described(path, tree := walk(dirname(path))), [tree]
-        if not any(entry.picture.startswith(f"{tree.root}/") for own in layout.splits.values() for entry in own):
+        if not any(entry.picture.startswith(f"{tree.root}/") for entry in layout.entries):
             trees = []  # it lies among configs, say
     elif hint := unread.identify(path):
         raise UserError(f"{path}: {hint}")
@@ -36,7 +37,7 @@ def read_layout(path: str) -> tuple[Layout, list[Tree]]:
 
 def _further_folders(layout: Layout, covered: list[str]) -> Iterator[Tree]:
     """The folders elsewhere that hold its pictures or labels."""
-    files = (file for own in layout.splits.values() for entry in own for file in entry[:2] if file)
+    files = (file for entry in layout.entries for file in entry[:2] if file)
     for folder in sorted(set(map(dirname, files))):
         if isdir(folder) and not join(folder, "").startswith(tuple(join(root, "") for root in covered)):
             covered.append(folder)
@@ -46,7 +47,7 @@ def _further_folders(layout: Layout, covered: list[str]) -> Iterator[Tree]:
 def _coco_file(file: str) -> tuple[Layout, list[Tree]]:
     """A COCO file answers for the folders of its pictures, less what belongs to the files beside it."""
     layout = coco.file_layout(file)
-    pictures = {entry.picture for entry in layout.splits[""]}
+    pictures = {entry.picture for entry in layout.entries}
     trees = list(_further_folders(Layout({"": [Entry(picture, None) for picture in pictures]}, coco.read), []))
     for tree in trees:
         beside = tree.root == dirname(file)  # where subfolders may be anything
@@ -74,27 +75,35 @@ def _folder(whole: Tree) -> Layout:
     foreign = _foreign(whole, pictures)
     tree = Tree(whole.root, [file for file in whole.files if file not in foreign])
     description = _description(tree)
-    inside = {found[1] for file in tree.ending(".txt") if (found := re.match(r"(?i)(.*)/ImageSets/Main/", file))}
-    if not description and (inside := {one for one in inside if dirname(one) == tree.root}):
-        raise UserError(f"{tree.root} holds whole datasets; name one: {some(sorted(inside))}.")
-
     xml, texts = (sum(stem(file) in pictures for file in tree.ending(suffix)) for suffix in (".xml", ".txt"))
     xml = xml or len(voc.pair(tree)[0])
     named = bool(description or yolo_folders.name_lists(tree))
     if tree.ending(coco.SUFFIX) and (layout := _coco_folder(tree, rivals=max(xml, texts * named, bool(description)))):
         return layout
     if description and texts >= xml:
-        below = [file for file in tree.files if file.startswith(join(dirname(description), ""))]
-        return _described(description, Tree(dirname(description), below))
+        layout = _described(description, tree.below(dirname(description)))
+        paired = [file for file in foreign if stem(file) in pictures]
+        if paired and not any(entry.annotation for entry in layout.entries):  # Roboflow adds a data.yaml to DOTA's text
+            raise UserError(f"{paired[0]}: {foreign[paired[0]]}")
+        return layout
     if named and tree.pictures and (texts > xml or not (xml or foreign)):
         return yolo_folders.undescribed_layout(tree)
     if xml:
-        return voc.loose_layout(tree)
+        return _folder(whole.below(devkit)) if (devkit := voc.devkit_within(tree)) else voc.loose_layout(tree)
     if foreign:
         raise UserError("{}: {}".format(*next(iter(foreign.items()))))
-    if texts:
-        raise UserError(f"{tree.root} has text labels but no class names: add a data.yaml with `names: [cat, dog]`.")
-    return _unlabelled(whole)
+    return _described_above(tree) or (yolo_folders.undescribed_layout(tree) if texts else _unlabelled(whole))
+
+
+def _described_above(tree: Tree) -> Layout | None:
+    """A folder such as train/ or train/images/, as the file that describes the whole dataset has its pictures."""
+    for parent in (dirname(tree.root), dirname(dirname(tree.root))):
+        with suppress(OSError, UserError):
+            if file := _description(Tree(parent, [join(parent, name) for name in sorted(os.listdir(parent))])):
+                layout = _described(file, walk(parent)).only(tree.pictures)
+                if any(entry.annotation for entry in layout.entries):
+                    return layout
+    return None
 
 
 def _unlabelled(tree: Tree) -> Layout:
@@ -118,7 +127,7 @@ def _coco_folder(tree: Tree, rivals: int) -> Layout | None:
         if rivals or isinstance(error, coco.NotCoco):
             return None
         raise
-    pictures = {entry.picture for own in layout.splits.values() for entry in own if entry.content.objects}
+    pictures = {entry.picture for entry in layout.entries if entry.content.objects}
     return layout if not rivals or len(pictures) > rivals else None
 
 

@@ -10,7 +10,7 @@ from yolov1_jax.data.files import Tree, head, lines, stem
 from yolov1_jax.data.formats import voc_xml
 from yolov1_jax.data.layout import Entry, Layout, collect
 from yolov1_jax.data.locate import Pictures, fold, parts
-from yolov1_jax.errors import some
+from yolov1_jax.errors import UserError, some
 
 CLASSES = tuple(
     "aeroplane bicycle bird boat bottle bus car cat chair cow diningtable dog horse motorbike person "  # noqa: SIM905
@@ -26,6 +26,18 @@ def is_devkit(tree: Tree) -> bool:
     pictures, annotations = _below(tree, "JPEGImages"), _below(tree, "Annotations")
     in_place = (pictures or not tree.pictures) and (annotations or not tree.ending(".xml"))
     return bool(in_place and _list_files(tree))
+
+
+def devkit_within(tree: Tree) -> str | None:
+    """The one folder further down that has the lists and the XML files, as an archive unpacks. Several are refused."""
+    roots = {found[1] for file in tree.ending(".txt") if (found := re.match(r"(?i)(.*)/ImageSets/Main/", file))}
+    if not (roots := {root for root in roots if root.startswith(tree.root)}) or tree.root in roots:
+        return None
+    pictures = Pictures(tree.root, tree.pictures)
+    annotations = [file for file in tree.ending(".xml") if stem(file) in pictures]
+    if len(roots) > 1 or not all(file.startswith(f"{min(roots)}/") for file in annotations):
+        raise UserError(f"{tree.root} holds whole datasets; name one, or several with commas: {some(sorted(roots))}.")
+    return min(roots)
 
 
 def devkit_layout(tree: Tree) -> Layout:

@@ -20,6 +20,7 @@ PIXEL_OFFSET = np.array([1, 1, 0, 0])
 
 Element = etree._Element
 _PARSER = etree.XMLParser(remove_comments=True, resolve_entities="internal")
+_COUNT_BOXES = etree.XPath("count(.//bndbox) - count(.//part/bndbox)")
 
 
 def example(id: str, entry: Entry, warnings: list[str]) -> Example:
@@ -34,6 +35,8 @@ def example(id: str, entry: Entry, warnings: list[str]) -> Example:
         degrees = np.array([_rotation(item) for item in objects])
     except ValueError as error:
         raise UserError(f"{origin}: {error}") from error
+    if (stray := _COUNT_BOXES(tree) - len(objects)) > 0:
+        warnings.append(f"{origin}: {stray:.0f} of its <bndbox> have no <object> of their own, and are left out")
     boxes = np.sort(corners, axis=1).reshape(-1, 4) - PIXEL_OFFSET  # drawn from any corner
     difficult = np.array([_is_set(item.get("difficult")) for item in objects], bool)
     image, stated = ImageFile(entry.picture), _stated_size(tree)

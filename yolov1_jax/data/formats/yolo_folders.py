@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
 from os.path import basename, dirname, isdir, join
-from re import fullmatch
+from re import fullmatch, search
 
 from yolov1_jax.data import images, lists, splits
-from yolov1_jax.data.files import Tree, lines, stem, walk
+from yolov1_jax.data.files import Tree, head, lines, stem, walk
 from yolov1_jax.data.formats import yolo_text
 from yolov1_jax.data.formats.yolo_text import Classes
 from yolov1_jax.data.layout import Entry, Layout
@@ -18,12 +18,18 @@ from yolov1_jax.errors import UserError, some
 log = logging.getLogger(__name__)
 
 NAME_LISTS = ("classes.txt", "_darknet.labels")  # as labelling tools call them; Darknet's own end in .names
+LIKELY_NAME_LISTS = ("labels.txt", "label_list.txt", "class_list.txt", "class_names.txt")  # where there is no other
 
 
 def name_lists(tree: Tree) -> list[str]:
     """The files in a folder that list class names."""
     files = tree.ending((".names", *NAME_LISTS))
     return [file for file in files if basename(file).lower() in NAME_LISTS or file.lower().endswith(".names")]
+
+
+def _is_likely_name_list(file: str) -> bool:
+    """A file of such a name may also give each picture's labels, or number its classes."""
+    return basename(file).lower() in LIKELY_NAME_LISTS and not search(rb"(?m)^\d+\W|\.\w{3,4}\W|[ ,:]\d", head(file))
 
 
 def agreed_names(files: Sequence[str]) -> Classes:
@@ -41,7 +47,9 @@ def _differ(*both: Classes) -> str:
 
 def undescribed_layout(tree: Tree) -> Layout:
     """The splits of a folder that has only a list of class names."""
-    files = name_lists(tree)
+    files = name_lists(tree) or [file for file in tree.files if _is_likely_name_list(file)]
+    if not files:
+        raise UserError(f"{tree.root} has text labels but no class names: add a data.yaml with `names: [cat, dog]`.")
     if any(basename(file) == "obj.names" for file in files):  # Darknet comes with coco.names and others
         files = [file for file in files if basename(file).lower() in ("obj.names", *NAME_LISTS)]
     classes = agreed_names(files)
