@@ -152,3 +152,10 @@ def test_speed_times_our_side_and_refuses_a_peer_that_computes_something_else(ex
 def test_growth_and_the_memory_of_predict(experiment, shapes_run, folder):
     table = experiment("growth", "--model", shapes_run, "--data", folder, "--images", 24, "--seconds", 2)
     assert len(table) == 7 and all(float(row[-1]) < 1.1 for title, row in table.items() if "predict" in title)
+
+
+def test_a_dense_head_that_starts_from_0_has_a_far_higher_loss(experiment, folder):
+    *_, ours, from_zero = experiment("stability", "--data", f"{folder}:train", "--configs", "fast_yolo", "--steps", 2)[
+        "fast_yolo"
+    ]
+    assert float(from_zero.partition(",")[0]) > 1.5 * float(ours.partition(",")[0])

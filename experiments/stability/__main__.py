@@ -45,7 +45,7 @@ def experiment(flags: Namespace) -> str:
         outcomes = [outcome(run, variables, flags.steps) for variables in (ours, from_zero)]
         rows.append([name, size, f"{run.schedule(flags.steps - 1):.2g}", *outcomes])
     return markdown.table(["Config", "Miniature", "Last rate", "Loss: ours", "Loss: biases from 0"], rows) + (
-        f"\nThe loss is the mean over the last quarter of {flags.steps} steps, with one seed, on {devices.describe()}.\n"
+        f"\nThe loss is the mean of the last quarter of {flags.steps} steps: one seed, on {devices.describe()}.\n"
         "`vgg16` starts from its ImageNet weights, and the others from scratch. This shows stability, not accuracy.\n"
     )
 
