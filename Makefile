@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test quick lint
 
 demo: $(VENV)/installed
 	$(BIN)/yolov1 train --config shapes --workdir runs/shapes
@@ -11,6 +11,13 @@ demo: $(VENV)/installed
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+# The pure functions, data, metrics, the report, configs and the step.
+QUICK := $(addprefix tests/,test_augment.py test_layout.py test_loss.py test_nms.py data metrics report \
+  models/test_ops.py sweeps/test_tables.py training/test_config.py training/test_step.py)
+
+quick: $(VENV)/installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow" $(QUICK)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

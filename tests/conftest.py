@@ -18,6 +18,12 @@ from filelock import FileLock  # noqa: E402
 from support import SHARED, copy_source, needs_host, small_config, write_shapes  # noqa: E402
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"shared", "small_run", "shapes_run", "installed"} & set(item.fixturenames):
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():

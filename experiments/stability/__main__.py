@@ -13,13 +13,13 @@ from yolov1_jax.storage.starting_weights import starting_variables
 
 # Whole networks on few pixels. The smaller batch and the warm-up of 100 steps are harsher than the real ones.
 SMALL = {"image_size": 128, "batch_size": 16, "model.pretrained": "none"}
+WARMING = SMALL | {"optimizer.warmup_steps": 100}
 MINIATURES: dict[str, dict[str, Any]] = {
-    "paper": SMALL | {"optimizer.warmup_steps": 100},
-    "fast_yolo": SMALL | {"optimizer.warmup_steps": 100, "image_size": 224},
-    "yolo_small": SMALL | {"optimizer.milestones": (33, 66, 100, 20_000, 30_000)},
-    "vgg16": SMALL | {"optimizer.warmup_steps": 100, "model.pretrained": "auto"},
-    "large_batch": SMALL
-    | {"optimizer.warmup_steps": 100, "image_size": 64, "batch_size": 64, "optimizer.base_batch": 8},
+    "paper": WARMING,
+    "fast_yolo": WARMING | {"image_size": 224},
+    "yolo_small": SMALL | {"image_size": 64, "optimizer.milestones": (33, 66, 100, 20_000, 30_000)},
+    "vgg16": WARMING | {"image_size": 64, "model.pretrained": "auto"},
+    "large_batch": WARMING | {"image_size": 64, "batch_size": 32, "optimizer.base_batch": 4},
 }
 
 
@@ -53,5 +53,5 @@ def experiment(flags: Namespace) -> str:
 parser = common.flags_for("stability", __doc__)
 parser.add_argument("--data", default="tfds:voc/2007:train", help="with its split")
 parser.add_argument("--configs", nargs="+", default=list(MINIATURES), choices=list(MINIATURES))
-parser.add_argument("--steps", type=int, default=160)
+parser.add_argument("--steps", type=int, default=120)
 common.main(parser, experiment)

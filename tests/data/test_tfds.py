@@ -86,6 +86,7 @@ def test_tfds_gives_the_folders_boxes_pixels_and_score(subset):
     assert "tensorflow" not in sys.modules
 
 
+@pytest.mark.slow
 def test_the_paper_config_trains_on_its_default_data(subset, yolov1, tmp_path):
     small = [
         "model.trunk=tiny",

@@ -17,7 +17,7 @@ DATASET = shapes.read(["test"])
 
 
 def detections(scores, classes):
-    output = Output(None, np.zeros((*scores.shape[:2], 4), np.float32), scores)
+    output = Output(None, np.zeros((*scores.shape[:2], 4), np.float32), scores, {})
     return merge(tables([(np.arange(len(scores)), output)], DATASET), classes)
 
 

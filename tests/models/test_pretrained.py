@@ -8,7 +8,7 @@ from safetensors.numpy import save_file
 from support import FIXTURES, needs_host
 from yolov1_jax.errors import UserError
 from yolov1_jax.models.blueprint import Blueprint
-from yolov1_jax.models.parts import ModelOptions
+from yolov1_jax.models.parts import TRUNKS, ModelOptions
 from yolov1_jax.models.pretrained import torch_trunk
 
 # Set TRUNK_REFERENCE to check a larger recording from fixtures/record_trunks.py.
@@ -20,12 +20,12 @@ def trunk_of(name):
     return blueprint.network(), {c: tree["trunk"] for c, tree in blueprint.shapes()[1].items()}
 
 
-@pytest.mark.parametrize("name", [name for name, trunk in TRUNKS.items() if trunk.hub])
+@pytest.mark.parametrize("name", [name for name, trunk in TRUNKS.definitions.items() if trunk.traits["hub"]])
 def test_features_are_the_source_librarys(name):
     needs_host("huggingface.co")
-    network, shapes = trunk_of(name)
-    variables = {collection: {"trunk": tree} for collection, tree in torch_trunk(blueprint.hub, shapes).items()}
-    rows, columns = (side - side % TRUNKS[name].multiple for side in REFERENCE["images"].shape[1:3])
+    (network, shapes), traits = trunk_of(name), TRUNKS.definitions[name].traits
+    variables = {collection: {"trunk": tree} for collection, tree in torch_trunk(traits["hub"], shapes).items()}
+    rows, columns = (side - side % traits["multiple"] for side in REFERENCE["images"].shape[1:3])
     images = REFERENCE["images"][:, :rows, :columns] / 255
     features = jax.jit(lambda v, x: network.apply(v, x, method="features"))(variables, images)
     error = np.abs(np.ravel(features)[:: REFERENCE["every"]] - REFERENCE[name]).max()

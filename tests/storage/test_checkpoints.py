@@ -151,8 +151,9 @@ def test_ctrl_c_saves_and_says_how_to_go_on(folder, tmp_path):
 def test_a_second_ctrl_c_leaves_while_python_is_held_up():
     """A long hash, during which no signal handler runs, stands in for a long compilation."""
     code = """
-import hashlib, sys
+import hashlib, signal, sys
 from yolov1_jax.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits one that ignores it
 main.reporting = lambda job: (print(flush=True), hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1))
 sys.argv[1:] = ["train", "--config", "shapes"]
 main.main()"""

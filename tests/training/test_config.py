@@ -184,6 +184,7 @@ def test_a_schedule_knows_when_a_run_is_too_short_for_it(name, steps, said):
     assert words is None if said is None else said in words
 
 
+@pytest.mark.slow
 def test_a_short_run_says_what_its_rate_will_really_do(folder, tmp_path, yolov1):
     settings = {"optimizer__schedule": "paper", "optimizer__warmup_share": 0, "optimizer__warmup_steps": 600}
     status, _, err = yolov1(*train_arguments(folder, tmp_path, **settings))

@@ -3,16 +3,16 @@
 import os
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jax
-import numpy as np
 from PIL import Image
 
 from yolov1_jax.errors import UserError
 from yolov1_jax.metrics.detections import Detection
-from yolov1_jax.models.blueprint import Blueprint
 from yolov1_jax.report.pictures import Box, Picture, data_uri
+
+if TYPE_CHECKING:
+    from yolov1_jax.models.blueprint import Blueprint
 
 
 class Evaluation(dict[str, Any]):
@@ -31,7 +31,7 @@ class Found(list[Detection]):
     def __init__(self, detections: Iterable[Detection], picture: Any, read: Callable[[Any], Image.Image]) -> None:
         super().__init__(detections)
         path = picture if isinstance(picture, str | os.PathLike) else None
-        held = isinstance(picture, Image.Image | np.ndarray | jax.Array)
+        held = isinstance(picture, Image.Image) or hasattr(picture, "__array__")
         self._picture, self._read = weakref.ref(picture) if held else lambda: path, read
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -46,8 +46,10 @@ class Found(list[Detection]):
         return _render("found", found=self, picture=image and Picture.of("", image.size, data_uri(image), boxes))
 
 
-def detector_html(blueprint: Blueprint) -> str:
+def detector_html(blueprint: "Blueprint") -> str:
     """A detector's input, grid, size and classes."""
+    import jax  # which scoring result files must not import
+
     prediction, variables = blueprint.shapes()
     grid, _, boxes, _ = prediction.boxes.shape[1:]
     parameters = sum(array.size for array in jax.tree.leaves(variables["params"]))
