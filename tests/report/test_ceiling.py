@@ -1,9 +1,11 @@
+import json
 from dataclasses import replace
 from functools import partial
 
 import jax
 import numpy as np
 import pytest
+from PIL import Image
 
 from support import annotation, write_voc
 from yolov1_jax.data.sources import open_dataset
@@ -57,3 +59,13 @@ def test_on_voc_it_loses_what_shares_a_cell(voc2007):
     dataset = open_dataset(f"{voc2007}:test")
     found = ceiling(dataset, 7)
     assert found.lost.sum() / found.objects == pytest.approx(share_lost(dataset, 7), abs=5e-4) == 0.0684
+
+
+def test_inspect_shows_the_ceiling_of_a_configs_grid(tmp_path, yolov1):
+    """Two centres share a cell at S = 2 and 4, and part at 8."""
+    objects = annotation([("cat", 5, 5, 12, 12), ("dog", 21, 21, 28, 28)])
+    data = write_voc(tmp_path, "train", {"a": (Image.new("RGB", (128, 128)), objects)})
+    command = ["inspect", "--data", data, "--config", "paper", "--config.model.grid=2"]
+    grids = json.loads(yolov1(*command, "--json")[1])["ceiling"]["grids"]
+    assert [(own["grid"], own["map"], own["lost"]) for own in grids] == [(2, 0.5, 1), (4, 0.5, 1), (8, 1, 0)]
+    assert "100.00 at S = 8" in yolov1(*command)[1]
