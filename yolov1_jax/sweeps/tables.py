@@ -49,8 +49,8 @@ def overview(rows: list[Row]) -> Table:
 
 def _record(row: Row) -> dict[str, Any]:
     fields = row._asdict() | {"scores": " ".join(map(str, row.scores))}
-    del fields["ap"]
-    low, high = fields.pop("interval") or (None, None)
+    del fields["ap"], fields["interval"]
+    low, high = row.interval or (None, None)
     return fields | {"low": low, "high": high}
 
 
