@@ -11,6 +11,10 @@ os.environ.update(
     YOLOV1_CACHE=os.path.join(_scratch.name, "cache"),
     TFDS_DATA_DIR=os.path.join(_scratch.name, "tfds"),
 )
+# The workers have caches of their own, but share compiled programs.
+_compiled = os.environ.setdefault("YOLOV1_TESTS_COMPILED", tempfile.mkdtemp(dir=_scratch.name))
+os.makedirs(os.environ["YOLOV1_CACHE"])
+os.symlink(_compiled, os.path.join(os.environ["YOLOV1_CACHE"], "compiled"))
 
 import pytest  # noqa: E402
 from filelock import FileLock  # noqa: E402

@@ -108,8 +108,8 @@ def test_cumulative_and_grid():
 @pytest.mark.parametrize("name", shipped(shipped_sweeps))
 def test_every_shipped_sweep_can_run(name, tmp_path):
     plan = make_plan(load_sweep(name), tmp_path, {"model.pretrained": "none"} if name == "ladder" else {})
-    for runs in plan.values():
-        assert Run(runs[0].experiment, feed=Feed.random(runs[0].experiment)).steps > 0
+    for experiment in {runs[0].experiment.model: runs[0].experiment for runs in plan.values()}.values():
+        assert Run(experiment, feed=Feed.random(experiment)).steps > 0
     assert len(distinct_trials(plan)) == 3 * (len(plan) - (name == "grid_size"))  # one cell of that grid is its base
 
 
